@@ -1,0 +1,85 @@
+/*
+ * Decides when its client runs: it watches descriptors and one deadline, gives the client a
+ * budget for each turn, and moves between spinning and sleeping without losing a wake-up.
+ *
+ * It can be driven by a libev loop, through one descriptor, by blocking, or by busy polling.
+ * Going to sleep is always: a turn that finds nothing, arm(), then one more turn that finds
+ * nothing. A turn that does find work is followed by another, after the loop's other watchers.
+ */
+#ifndef UDGRAM_POLLER_POLLER_H
+#define UDGRAM_POLLER_POLLER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define POLLER_NEVER UINT64_MAX
+
+struct ev_loop;
+struct poller;
+
+enum poller_source {
+	POLLER_SOURCE_WAKE, /* fires only after arm(); busy polling ignores it */
+	POLLER_SOURCE_EVENTS,
+	POLLER_SOURCE_JOBS,
+	POLLER_SOURCE_COUNT
+};
+
+struct poller_turn {
+	uint64_t now_ns; /* CLOCK_MONOTONIC */
+	uint32_t ready;	 /* bit 1 << source for each descriptor that is readable or broken */
+	uint32_t budget;
+	bool spinning; /* no wake-up is being relied on, so poll everything */
+};
+
+struct poller_result {
+	uint32_t work;	      /* items handled */
+	bool again;	      /* there is more to do at once, even if `work` is zero */
+	bool finished;	      /* take no more turns: the poller calls finish() and is gone */
+	uint64_t deadline_ns; /* the latest time for the next turn, or POLLER_NEVER */
+};
+
+struct poller_client {
+	struct poller_result (*turn)(void *context, const struct poller_turn *turn);
+	void (*arm)(void *context);
+	/* Must call poller_destroy(). The poller touches nothing of its own afterwards. */
+	void (*finish)(void *context);
+	void *context;
+};
+
+struct poller_config {
+	struct ev_loop *loop; /* or NULL */
+	struct poller_client client;
+	uint32_t budget;
+	uint64_t spin_ns; /* keep taking turns for this long after the last work */
+};
+
+/* The first turn is already due. */
+int poller_create(const struct poller_config *config, struct poller **poller);
+
+/* Not from inside a turn: set `finished` there. */
+void poller_destroy(struct poller *poller);
+
+/*
+ * The same for a forked child. It stops the libev watchers and changes nothing that the parent
+ * shares, nor waits for any thread.
+ */
+void poller_abandon(struct poller *poller);
+
+/* Watches `fd` in place of the source's last; -1 for none. The old one may be closed after. */
+int poller_watch(struct poller *poller, enum poller_source source, int fd);
+
+/* Makes a turn due now. Cheap, and free of system calls, unless the poller is asleep. */
+void poller_kick(struct poller *poller);
+
+/* These two take a turn and return its work, or -ESHUTDOWN if it finished. */
+
+/* Waits until a turn is due or `limit_ns` has come (0: do not wait), or for a signal. */
+int poller_process(struct poller *poller, uint64_t limit_ns);
+
+/* Never arms and, while the EVENTS and JOBS descriptors are quiet, makes no system call. */
+int poller_spin(struct poller *poller);
+
+/* One descriptor that is readable whenever a turn is due. */
+int poller_fd(struct poller *poller);
+
+#endif

@@ -1,0 +1,337 @@
+/*
+ * The one interface between the transport and a fabric: a UD queue pair, in batches.
+ *
+ * A device is opened (any thread), given memory and started, shut down, and destroyed (any
+ * thread). Operations run on the loop's thread and never block, except those marked BLOCKING,
+ * which run on helper threads beside the others and so must neither log nor touch the rx_pool.
+ * Errors are negative errnos. -ENODEV always means that only a reopen will help.
+ */
+#ifndef UDGRAM_DEVICE_DEVICE_H
+#define UDGRAM_DEVICE_DEVICE_H
+
+#include <stdbool.h>
+#include <udgram.h>
+
+#include "transport/device/rx_pool.h"
+#include "transport/support/clock.h"
+#include "transport/support/log.h"
+#include "transport/support/netaddr.h"
+
+#define DEVICE_MTU_MIN 256u
+#define DEVICE_MTU_MAX 4096u
+#define DEVICE_GATHER_MAX 3u
+
+/* ---- Addresses -------------------------------------------------------------------------- */
+
+enum fabric_address_flags {
+	FABRIC_HAS_GID = 1 << 0,
+	FABRIC_GID_IS_IP = 1 << 1 /* RoCEv2 and udp */
+};
+
+/* Where a queue pair is. It has no padding, and fields that do not apply are zero. */
+struct fabric_address {
+	uint8_t gid[16];
+	uint32_t qpn; /* the port, on udp */
+	uint16_t lid;
+	uint8_t service_level;
+	uint8_t flags;
+};
+
+/* How to reach one. Beyond `address`, zero means the device's own setting. */
+struct route {
+	struct fabric_address address;
+	uint32_t qkey;
+	uint32_t mtu;
+	uint32_t flow_label;
+	uint32_t scope_id; /* of a link-local IPv6 address */
+	uint8_t hop_limit;
+	uint8_t traffic_class;
+	uint8_t static_rate;
+	uint8_t source_path_bits;
+};
+
+/* A route made ready for sending. The device fills it; the transport owns the storage. */
+struct device_path {
+	void *handle; /* the address handle */
+	uint32_t qpn;
+	uint32_t qkey;
+	uint32_t mtu; /* never more than the device's */
+};
+
+/* ---- The data path ---------------------------------------------------------------------- */
+
+struct device_region {
+	void *handle;
+	uint32_t key;
+};
+
+struct tx_part {
+	const void *data;
+	uint32_t length;
+	uint32_t key;
+};
+
+enum tx_flags {
+	TX_SIGNALLED = 1 << 0,
+	TX_GATHER = 1 << 1,   /* extra->parts follow `data` */
+	TX_IMMEDIATE = 1 << 2 /* extra->immediate goes with it */
+};
+
+struct tx_extra {
+	uint32_t immediate; /* in host byte order */
+	uint32_t part_count;
+	struct tx_part parts[DEVICE_GATHER_MAX];
+};
+
+/* One packet. It and all it points at stay put until it completes, or its queue is gone. */
+struct tx_desc {
+	const struct device_path *path;
+	const uint8_t *data; /* in the arena */
+	uint32_t length;     /* of `data` alone; may be zero */
+	uint32_t flags;
+	const struct tx_extra *extra; /* meaningful only if `flags` says so */
+};
+
+enum tx_status {
+	TX_STATUS_OK,
+	TX_STATUS_FLUSHED, /* it may have left */
+	TX_STATUS_FAILED   /* this one did not leave */
+};
+
+/*
+ * Completions come in posting order. OK and FAILED vouch for every earlier send that has none of
+ * its own, so a device may report just the newest of several good ones.
+ */
+struct tx_completion {
+	uint64_t id;
+	enum tx_status status;
+	uint32_t detail; /* the device's own code, for the log */
+};
+
+enum rx_flags {
+	RX_IMMEDIATE = 1 << 0,
+	RX_ERROR = 1 << 1 /* an error or a truncation, not a flush: no other field is valid */
+};
+
+/* Packets from one source, back to back: each `stride` bytes long, but the last may be shorter. */
+struct rx_train {
+	const uint8_t *data;
+	uint32_t length; /* of them all; zero for one empty packet */
+	uint32_t stride;
+	struct udg_buffer *buffer;
+	uint64_t group; /* the token given to join(), or zero for unicast */
+	struct fabric_address source;
+	uint32_t flags;
+	uint32_t immediate;
+};
+
+enum wake_flags {
+	WAKE_RECEIVE = 1 << 0,
+	WAKE_SEND = 1 << 1
+};
+
+/* ---- Events and state ------------------------------------------------------------------- */
+
+enum device_event_type {
+	DEVICE_EVENT_RESOLVED, /* ends resolve() or join(); may recur for a group that was lost */
+	DEVICE_EVENT_QP_ERROR,
+	DEVICE_EVENT_CQ_ERROR,
+	DEVICE_EVENT_PORT_DOWN,
+	DEVICE_EVENT_PORT_UP,
+	DEVICE_EVENT_ADDRESS_CHANGE, /* GID, LID, P_Key or subnet manager */
+	DEVICE_EVENT_FATAL
+};
+
+struct device_event {
+	enum device_event_type type;
+	int error; /* RESOLVED: -EPROTO if what answered cannot talk to us */
+	uint64_t token;
+	struct route route;
+};
+
+enum qp_state {
+	QP_STATE_READY,	     /* RTS */
+	QP_STATE_PAUSED,     /* SQD */
+	QP_STATE_SEND_ERROR, /* SQE */
+	QP_STATE_ERROR,
+	QP_STATE_RESET /* or on its way up */
+};
+
+struct device_state {
+	enum qp_state qp;
+	bool port_up;
+};
+
+/* What refresh() found, if not an error. */
+enum refresh_result {
+	REFRESH_UNCHANGED,  /* existing paths are still right */
+	REFRESH_NEW_PATHS,  /* make every path again, and rejoin every group */
+	REFRESH_NEEDS_RESET /* the same, after a reset */
+};
+
+/* ---- Opening ---------------------------------------------------------------------------- */
+
+/* Plain data, so that a reopen on a helper thread can have its own copy. */
+struct device_config {
+	enum udg_backend backend;
+	union netaddr bind;		/* AF_UNSPEC or a wildcard lets the device choose */
+	uint16_t port;			/* zero for a free one; the port in `bind` is ignored */
+	char name[UDG_DEVICE_NAME_MAX]; /* empty for any */
+	uint32_t flags;			/* enum udg_config_flags */
+	/* As in struct udg_config, already checked for range. */
+	uint32_t device_port;
+	uint32_t gid_index;
+	uint32_t pkey_index;
+	uint32_t pkey;
+	uint32_t qkey;
+	uint32_t service_level;
+	uint32_t traffic_class;
+	uint32_t mtu;
+	struct clock clock;
+};
+
+/* What open() found. It does not change. */
+struct device_caps {
+	uint32_t mtu;
+	uint32_t max_tx_depth;
+	uint32_t max_rx_depth;
+	uint32_t tx_alignment; /* a power of two; 1 lays packets back to back */
+	uint32_t post_batch;   /* the batch size that suits it best */
+	uint32_t rx_slot_size; /* a multiple of the cache line */
+	uint32_t max_rx_slots; /* more than this posted would be of no use */
+	uint32_t max_regions;
+	uint64_t max_region_bytes;
+	bool pins_memory; /* if not, a tx_part may be any memory, with key zero */
+	bool signals_all; /* every send must be signalled */
+	bool has_immediate;
+};
+
+struct queue_config {
+	uint32_t tx_depth;
+	uint32_t rx_depth; /* packets to have room for; post at most this many slots */
+	uint32_t inline_size;
+	struct device_region arena; /* covers every tx_desc.data and every slot */
+	struct rx_pool *rx_pool;
+	struct log *log; /* not to be used after shutdown() */
+};
+
+/* What start() was granted. Never more than was asked for. */
+struct queue_limits {
+	uint32_t tx_depth;
+	uint32_t rx_depth; /* full-size packets that can arrive unpolled with none lost */
+	uint32_t inline_size;
+	uint32_t max_parts; /* in one TX_GATHER send; zero if it cannot gather */
+	bool shared_receive_queue;
+};
+
+/* Who the device is. start(), refresh() and rebuild() bring it up to date. */
+struct device_identity {
+	enum udg_backend backend;
+	char name[UDG_DEVICE_NAME_MAX];
+	union netaddr bound;
+	struct fabric_address address;
+	uint32_t qkey;
+	uint32_t device_port;
+	uint32_t gid_index;
+	uint32_t pkey_index;
+};
+
+struct device {
+	const struct device_ops *ops;
+	struct device_caps caps;
+	struct queue_limits limits;
+	struct device_identity identity;
+	/* For probes. The device swallows the empty packets that it sends itself this way. */
+	const struct device_path *self;
+	/* Both are fixed from open() to destroy(), and are -1 on a device that has none. */
+	int wake_fd;  /* readable once an armed wake-up fires, until take_wakeups() */
+	int event_fd; /* readable while next_event() has work */
+	/* When to call next_event() and both polls whatever the descriptors say, or TIME_NEVER. */
+	uint64_t deadline_ns;
+};
+
+/* A replaced QP with its CQs, and the receive slots that it never gave back. */
+struct parked_queue;
+
+struct device_ops {
+	/* Creates the queues, posts receives and starts to answer other devices' resolve(). */
+	int (*start)(struct device *device, const struct queue_config *config,
+		     struct udg_error *error);
+
+	/*
+	 * Posts descs[i] with the id first_id + i, and returns how many it took. If that is not
+	 * all, *error says why the next was refused: -EINVAL if that packet alone is at fault.
+	 */
+	uint32_t (*post_send)(struct device *device, const struct tx_desc *descs, uint32_t count,
+			      uint64_t first_id, int *error);
+	/* Returns the count; -EOVERFLOW if the CQ is broken. */
+	int (*poll_send)(struct device *device, struct tx_completion *completions, uint32_t max);
+	/* Likewise. The trains are valid until the next poll_receive() or recovery operation. */
+	int (*poll_receive)(struct device *device, struct rx_train *trains, uint32_t max);
+	/*
+	 * Asks for one wake-up: for a packet that arrives, or for a send already posted that
+	 * completes, after this call. So poll once more before sleeping.
+	 */
+	int (*arm)(struct device *device, uint32_t wake_flags);
+	/* Consumes and acknowledges what made wake_fd readable. Returns the wake_flags that fired.
+	 */
+	uint32_t (*take_wakeups)(struct device *device);
+	bool (*next_event)(struct device *device, struct device_event *event);
+
+	/*
+	 * Finds the queue pair behind `name`. Returns 1 with *route filled, or 0 if a RESOLVED
+	 * event with `token`, which is never zero, will follow. The caller keeps the deadline.
+	 */
+	int (*resolve)(struct device *device, const union netaddr *name, uint64_t token,
+		       struct route *route);
+	/* The same for a multicast group. Membership then outlives reset() and rebuild(). */
+	int (*join)(struct device *device, const union netaddr *group, uint64_t token,
+		    struct route *route);
+	/* Abandons a resolve(), or leaves a group. No event follows. Unknown tokens are ignored. */
+	void (*cancel)(struct device *device, uint64_t token);
+	/* BLOCKING, both. */
+	int (*create_path)(struct device *device, const struct route *route,
+			   struct device_path *path);
+	void (*destroy_path)(struct device *device, struct device_path *path);
+
+	/* BLOCKING for a large region, both. Only `writable` memory can receive. */
+	int (*register_memory)(struct device *device, const void *address, size_t length,
+			       bool writable, struct device_region *region);
+	void (*deregister_memory)(struct device *device, const struct device_region *region);
+
+	/* Asks the device itself, not a cache. */
+	int (*query)(struct device *device, struct device_state *state);
+	/* Finds its GID and P_Key again, by value. -EADDRNOTAVAIL while either is missing. */
+	int (*refresh)(struct device *device);
+	/* From SQE back to RTS. */
+	int (*resume)(struct device *device);
+	/*
+	 * Moves the QP to ERR, which flushes every send. Returns -EINPROGRESS while the receive
+	 * side has yet to go quiet: poll, and call it again.
+	 */
+	int (*drain)(struct device *device);
+	/* RESET, then up to RTS. Completions that were not polled may be lost, or may yet come. */
+	int (*reset)(struct device *device);
+	/* Puts a new QP and CQs in the place of the old. On failure nothing has changed. */
+	int (*rebuild)(struct device *device, struct parked_queue **parked);
+	/* BLOCKING. Afterwards the hardware touches nothing that was posted to that queue. */
+	void (*destroy_parked)(struct device *device, struct parked_queue *parked);
+	/* Then this returns its slots to the pool and frees it. May follow shutdown(). */
+	void (*release_parked)(struct device *device, struct parked_queue *parked);
+
+	/*
+	 * Stops sending and receiving, leaves all groups and frees the port for another endpoint.
+	 * Afterwards only the BLOCKING operations and release_parked() are called.
+	 */
+	void (*shutdown)(struct device *device);
+	/* BLOCKING. Destroys the current queues, if any: paths and regions can go after this. */
+	void (*destroy_queues)(struct device *device);
+	/* BLOCKING. The last call, once every path, region and parked queue is gone. */
+	void (*destroy)(struct device *device);
+};
+
+/* BLOCKING. A device that fails here leaves nothing behind. */
+typedef int device_open_fn(const struct device_config *config, struct device **device,
+			   struct udg_error *error);
+
+#endif

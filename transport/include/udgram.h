@@ -1,0 +1,661 @@
+/*
+ * udgram: datagram messaging over RDMA UD queue pairs that survives a stalled send queue.
+ *
+ * Conventions
+ *  - A call returns zero or a count, or a negative errno. The sentence that explains a failure
+ *    is in udg_last_error(), or in the struct udg_error of a call that has no endpoint.
+ *  - A struct that starts with `size` can grow in later releases. Set `size` to its sizeof and
+ *    leave the rest zero: zero always means the default.
+ *  - An endpoint belongs to one thread at a time. Endpoints share nothing.
+ *  - Callbacks run only from the endpoint's ev_loop, udg_process(), udg_poll(), udg_run(),
+ *    udg_flush() and udg_close(); on_log alone may run inside any call. A callback may call
+ *    anything here except the first four of those functions, which return -EDEADLK.
+ *  - After fork() an endpoint stays the parent's. In the child its calls return -EBADF.
+ */
+#ifndef UDGRAM_H
+#define UDGRAM_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define UDG_VERSION_MAJOR 0
+#define UDG_VERSION_MINOR 1
+#define UDG_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define UDG_API __attribute__((visibility("default")))
+#else
+#define UDG_API
+#endif
+
+#define UDG_ADDRESS_MAX 80 /* room for a numeric "host:port", terminator included */
+#define UDG_DEVICE_NAME_MAX 64
+#define UDG_IOV_MAX 8			    /* parts of one message, after `data` */
+#define UDG_MESSAGE_MAX (16u * 1024 * 1024) /* the ceiling of max_message_size */
+
+struct ev_loop;
+struct udg_endpoint;
+struct udg_buffer;
+
+/* Names a peer or a group. Never zero and never reused: a stale one gets -ENOENT. */
+typedef uint64_t udg_peer_id;
+
+struct udg_error {
+	char message[512]; /* one line: the cause, then the remedy */
+};
+
+/* The version of the library that is loaded, such as "0.1.0". */
+UDG_API const char *udg_version(void);
+
+/* ---- Messages --------------------------------------------------------------------------- */
+
+enum udg_send_flags {
+	/* More sends follow: hold this one until they come, or until the endpoint next runs. */
+	UDG_SEND_MORE = 1 << 0,
+	/* Exactly once, in order with the other reliable messages to this peer. Unicast only. */
+	UDG_SEND_RELIABLE = 1 << 1,
+	/* Lend the bytes until on_sent. They are copied unless udg_memory_add() covers them. */
+	UDG_SEND_ZERO_COPY = 1 << 2,
+	/* Carry `immediate`. Raw endpoints on verbs only. */
+	UDG_SEND_IMMEDIATE = 1 << 3
+};
+
+/* A message to send: `data`, then each part of `iov`. It stands in arrays, so it never grows. */
+struct udg_outgoing {
+	udg_peer_id peer;
+	const void *data;
+	size_t length;
+	uint32_t flags; /* enum udg_send_flags */
+	uint32_t iov_count;
+	const struct iovec *iov;
+	void *cookie;	    /* handed back by on_sent */
+	uint32_t immediate; /* in host byte order */
+	uint32_t reserved;
+};
+
+enum udg_incoming_flags {
+	UDG_INCOMING_RELIABLE = 1 << 0,
+	UDG_INCOMING_IMMEDIATE = 1 << 1
+};
+
+/* A received message, valid until its callback returns. It stands in arrays, so it never grows. */
+struct udg_incoming {
+	udg_peer_id peer;  /* the sender; send to it to reply */
+	udg_peer_id group; /* the group it was sent to, or zero */
+	const void *data;  /* has no particular alignment */
+	size_t length;
+	struct udg_buffer *buffer; /* what udg_buffer_hold() takes to keep `data` */
+	uint32_t flags;		   /* enum udg_incoming_flags */
+	uint32_t immediate;
+};
+
+/* Every accepted message ends in exactly one of these. */
+enum udg_outcome {
+	UDG_OUTCOME_OK,	     /* a good completion covers it; if reliable, the peer has it */
+	UDG_OUTCOME_UNKNOWN, /* flushed or abandoned: it may have left */
+	UDG_OUTCOME_FAILED   /* it did not leave */
+};
+
+struct udg_sent {
+	uint32_t size;
+	enum udg_outcome outcome;
+	udg_peer_id peer;
+	void *cookie;
+	/*
+	 * Zero if the outcome is OK. Otherwise -ECANCELED (a recovery, a removed peer or close),
+	 * -EIO (the device refused it), -EHOSTUNREACH (never resolved), -ETIMEDOUT (silent peer),
+	 * -ECONNRESET (restarted peer) or -EMSGSIZE (the peer turned out to take less).
+	 */
+	int32_t error;
+};
+
+/* ---- Events ----------------------------------------------------------------------------- */
+
+enum udg_event_type {
+	/* Local trouble: one FAULT, a STEP for each further attempt, then one RECOVERED. */
+	UDG_EVENT_FAULT = 1,
+	UDG_EVENT_STEP,
+	UDG_EVENT_RECOVERED,
+	/* Peers and groups. None of these is ever caused by local trouble. */
+	UDG_EVENT_PEER_READY,	    /* a named peer has answered, or a group is joined */
+	UDG_EVENT_PEER_UNREACHABLE, /* it did not in time; the next send tries again */
+	UDG_EVENT_PEER_SILENT,	    /* a peer that we send to has stopped answering */
+	UDG_EVENT_PEER_RETURNED,
+	UDG_EVENT_PEER_RESTARTED, /* another process now answers to its name */
+	UDG_EVENT_PEER_EVICTED,	  /* a peer that was never named made room; its id is stale */
+	/* udg_memory_add() has registered `done` of `total` bytes. */
+	UDG_EVENT_MEMORY_PROGRESS,
+	UDG_EVENT_FLUSHED, /* ends udg_flush_start(); `error` is zero or -ETIMEDOUT */
+	UDG_EVENT_CLOSED   /* the last callback; udg_stats_get() gives the final accounts */
+};
+
+enum udg_cause {
+	UDG_CAUSE_NONE,
+	UDG_CAUSE_STALL,
+	UDG_CAUSE_LOST_WAKEUP,
+	UDG_CAUSE_SEND_ERROR,
+	UDG_CAUSE_QP_ERROR,
+	UDG_CAUSE_CQ_ERROR,
+	UDG_CAUSE_PORT_DOWN,
+	UDG_CAUSE_ADDRESS_CHANGE, /* a GID, LID, P_Key or subnet manager changed */
+	UDG_CAUSE_DEVICE_FATAL
+};
+
+enum udg_step {
+	UDG_STEP_NONE,
+	UDG_STEP_POLL,	  /* a direct poll found the completions */
+	UDG_STEP_RESUME,  /* back to RTS, or addresses refreshed; the queue is untouched */
+	UDG_STEP_RESET,	  /* stop, drain, reset, wake; the QPN is kept */
+	UDG_STEP_REBUILD, /* a new QP and CQs */
+	UDG_STEP_REOPEN,  /* a new device context */
+	UDG_STEP_WAIT	  /* for the port or its address, or out a back-off */
+};
+
+/* Ignore a type that you do not know: later releases may add some. */
+struct udg_event {
+	uint32_t size;
+	enum udg_event_type type;
+	uint64_t time_ns;    /* CLOCK_MONOTONIC */
+	const char *message; /* one line for a person */
+	udg_peer_id peer;
+	int32_t error; /* a negative errno, or zero */
+	enum udg_cause cause;
+	enum udg_step step;  /* the one being taken; in RECOVERED, the one that worked */
+	uint32_t attempts;   /* steps taken for this fault so far */
+	uint64_t detect_ns;  /* from the queue's last sign of life to FAULT */
+	uint64_t recover_ns; /* from FAULT to RECOVERED */
+	const void *memory;  /* the address given to udg_memory_add() */
+	uint64_t done;
+	uint64_t total; /* what fits the registration pool; done == total is the last event */
+};
+
+/* Short lower-case names, such as "qp-error" and "reset". Never NULL. */
+UDG_API const char *udg_event_name(enum udg_event_type type);
+UDG_API const char *udg_cause_name(enum udg_cause cause);
+UDG_API const char *udg_step_name(enum udg_step step);
+
+/* ---- Opening and closing ---------------------------------------------------------------- */
+
+enum udg_backend {
+	UDG_BACKEND_AUTO, /* verbs if an RDMA device serves the address, otherwise udp */
+	UDG_BACKEND_VERBS,
+	UDG_BACKEND_UDP
+};
+
+UDG_API const char *udg_backend_name(enum udg_backend backend);
+
+enum udg_config_flags {
+	UDG_RAW = 1 << 0,	    /* no header: one message is one packet, to any UD program */
+	UDG_COALESCE = 1 << 1,	    /* small messages that wait for one peer share a packet */
+	UDG_NO_RECOVERY = 1 << 2,   /* report faults and take no step */
+	UDG_NO_SRQ = 1 << 3,	    /* verbs: post receives to the QP's own queue */
+	UDG_NO_INLINE = 1 << 4,	    /* verbs: never send inline */
+	UDG_NO_OFFLOAD = 1 << 5,    /* udp: use neither GSO nor GRO */
+	UDG_USE_GID_INDEX = 1 << 6, /* gid_index is set */
+	UDG_USE_PKEY_INDEX = 1 << 7 /* pkey_index is set */
+};
+
+enum udg_log_level {
+	UDG_LOG_OFF,
+	UDG_LOG_ERROR,
+	UDG_LOG_WARN,
+	UDG_LOG_NOTICE,
+	UDG_LOG_INFO,
+	UDG_LOG_DEBUG
+};
+
+struct udg_config {
+	uint32_t size;
+	uint32_t flags; /* enum udg_config_flags */
+	/* "host:port", "[v6]:port", "host" or ":port". Default: any address, a free port. */
+	const char *bind;
+	/* The loop that drives the endpoint. Default: you drive it, with udg_run() or its kin. */
+	struct ev_loop *loop;
+
+	void *user; /* the last argument of every callback */
+	/* Set one of these two. */
+	void (*on_receive)(struct udg_endpoint *endpoint, const struct udg_incoming *message,
+			   void *user);
+	void (*on_receive_burst)(struct udg_endpoint *endpoint, const struct udg_incoming *messages,
+				 size_t count, void *user);
+	/* Once for each accepted message. A zero-copy buffer is free again from this call on. */
+	void (*on_sent)(struct udg_endpoint *endpoint, const struct udg_sent *sent, void *user);
+	/* After a send got -EAGAIN, when it is worth trying again. */
+	void (*on_writable)(struct udg_endpoint *endpoint, void *user);
+	void (*on_event)(struct udg_endpoint *endpoint, const struct udg_event *event, void *user);
+	/* Takes the place of standard error. It must not call the library. */
+	void (*on_log)(enum udg_log_level level, const char *component, const char *line,
+		       void *user);
+
+	const char *log;     /* such as "warn,watchdog=debug"; UDGRAM_LOG is applied after it */
+	const char *fault;   /* faults to inject; "" for none yet. Default: UDGRAM_FAULT */
+	uint64_t fault_seed; /* default: UDGRAM_FAULT_SEED, or 1 */
+
+	/* Which device, and how to address the fabric. */
+	const char *device; /* such as "mlx5_0". Default: the one that serves `bind` */
+	enum udg_backend backend;
+	uint32_t device_port; /* from 1 */
+	uint32_t gid_index;   /* default: the RoCEv2 or port GID of the bound address */
+	uint32_t pkey_index;  /* default: the index that holds `pkey` */
+	uint32_t pkey;	      /* default: the partition of the bound address */
+	uint32_t qkey;	      /* raw endpoints only; default 0x01234567, as librdmacm uses */
+	uint32_t service_level;
+	uint32_t traffic_class;
+	uint32_t mtu; /* the largest packet, header included: 256 to 4096. Default: the port's */
+
+	/* Queues. A depth left at zero shrinks to fit the machine; one that is set does not. */
+	uint32_t tx_depth;	  /* the bound on tx_outstanding: 4 to 65536; default 128 */
+	uint32_t rx_depth;	  /* 4 to 65536; default 512 */
+	uint32_t inline_size;	  /* packets up to this size are sent inline; default 128 */
+	uint32_t signal_interval; /* one send in this many asks for a completion; default 32 */
+	uint32_t post_batch;	  /* the most sends in one post; default: the device's choice */
+	uint32_t poll_budget;	  /* packets received in one turn of the loop; default 1024 */
+	uint32_t spin_us;	  /* keep polling this long before sleeping; default none */
+	uint32_t max_held;	  /* buffers that udg_buffer_hold() may keep; default 32 */
+
+	/* Time. */
+	uint32_t stall_timeout_ms;   /* default 250 */
+	uint32_t max_backoff_ms;     /* between steps while faults keep returning; default 2000 */
+	uint32_t peer_timeout_ms;    /* until an unanswering peer is silent; default 3000 */
+	uint32_t resolve_timeout_ms; /* until a new peer is unreachable; default 5000 */
+	uint32_t linger_ms;	     /* how long udg_close() waits for the device; default 25 */
+
+	/* Peers, messages and memory. */
+	uint32_t max_peers;	     /* default 16384 */
+	uint32_t max_message_size;   /* default 1 MiB */
+	uint32_t zero_copy_min;	     /* shorter messages are copied anyway; default 1024 */
+	uint32_t registration_count; /* bounds on the registration pool; default 1024 ... */
+	uint32_t reserved[2];
+	uint64_t registration_bytes; /* ... and 1 GiB */
+	uint64_t send_pool_bytes;    /* for messages that wait or may be resent; default 16 MiB */
+	uint64_t receive_pool_bytes; /* for reassembly; default 32 MiB */
+};
+
+/* `config` may be NULL for all defaults, and `error` may be NULL. Strings are copied. */
+UDG_API int udg_open(const struct udg_config *config, struct udg_endpoint **endpoint,
+		     struct udg_error *error);
+
+/*
+ * Gives each unfinished message its outcome, takes back held buffers, emits UDG_EVENT_CLOSED and
+ * frees the endpoint. It sends nothing: flush first. From a callback it takes effect when that
+ * callback returns. NULL is ignored.
+ */
+UDG_API void udg_close(struct udg_endpoint *endpoint);
+
+/* Why the most recent failed call on this endpoint failed. */
+UDG_API const char *udg_last_error(const struct udg_endpoint *endpoint);
+
+/* Changes log levels, with the syntax of udg_config.log. */
+UDG_API int udg_log_set(struct udg_endpoint *endpoint, const char *levels);
+
+/* Where a queue pair is on the fabric. On udp, `gid` is the IP address and `qpn` the port. */
+struct udg_raw_address {
+	uint32_t size;
+	uint32_t qpn;
+	uint8_t gid[16]; /* all zero to address by LID alone; IPv4 as ::ffff:a.b.c.d */
+	uint32_t lid;
+	uint32_t qkey; /* default: the endpoint's own */
+};
+
+/* What the endpoint really got: the smaller of each setting and what the device granted. */
+struct udg_info {
+	uint32_t size;
+	enum udg_backend backend;
+	char device[UDG_DEVICE_NAME_MAX];
+	char address[UDG_ADDRESS_MAX]; /* numeric "host:port", as bound */
+	uint32_t port;
+	uint32_t device_port;
+	uint32_t gid_index;
+	uint32_t pkey_index;
+	uint32_t mtu;
+	uint32_t max_datagram_size; /* the longest message that fits one packet */
+	uint32_t max_message_size;
+	uint32_t tx_depth;
+	uint32_t rx_depth;
+	uint32_t inline_size;
+	uint32_t signal_interval;
+	uint32_t post_batch;
+	uint32_t max_held;
+	uint32_t max_peers;
+	uint32_t stall_timeout_ms;
+	uint32_t shared_receive_queue; /* 1 if one is in use */
+	uint32_t faults_enabled;       /* 1 if the fault device is in place */
+	uint32_t registration_count;
+	uint64_t registration_bytes;
+	uint64_t locked_bytes; /* pinned for the endpoint's own rings */
+};
+
+UDG_API int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *info);
+
+/* The endpoint's own place on the fabric. A rebuild or reopen on verbs changes the QPN. */
+UDG_API int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_address *address);
+
+/* ---- Driving an endpoint that has no ev_loop --------------------------------------------- */
+
+/*
+ * If a callback closes the endpoint, the call that ran it returns -ESHUTDOWN (udg_run() returns
+ * zero) and the handle is gone.
+ */
+
+/* Runs until udg_stop() or udg_close(). */
+UDG_API int udg_run(struct udg_endpoint *endpoint);
+UDG_API void udg_stop(struct udg_endpoint *endpoint);
+
+/* A descriptor that is readable whenever udg_process() has work. Only watch it. */
+UDG_API int udg_fd(struct udg_endpoint *endpoint);
+
+/*
+ * Does one turn's work, first waiting up to `timeout_ms` (-1: no limit) for some. A signal ends
+ * the wait. Returns the number of packets and completions handled.
+ */
+UDG_API int udg_process(struct udg_endpoint *endpoint, int timeout_ms);
+
+/* One turn for a busy loop: it never sleeps or arms a wake-up. Returns as udg_process() does. */
+UDG_API int udg_poll(struct udg_endpoint *endpoint);
+
+/* ---- Peers and groups ------------------------------------------------------------------- */
+
+/*
+ * Names a peer as "host:port" and resolves it in the background. You may send at once: a few
+ * messages wait for the answer. Naming the same peer again gives the same id.
+ */
+UDG_API int udg_peer_add(struct udg_endpoint *endpoint, const char *name, udg_peer_id *peer);
+
+/* For raw endpoints: a peer given by its place on the fabric. */
+UDG_API int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw_address *address,
+			     udg_peer_id *peer);
+
+/* Forgets a peer. Messages that still wait for it end as failed or unknown. */
+UDG_API int udg_peer_remove(struct udg_endpoint *endpoint, udg_peer_id peer);
+
+enum udg_group_flags {
+	UDG_GROUP_HEAR_SELF = 1 << 0
+};
+
+/* Joins the multicast group "address:port". Send to the id as to a peer. */
+UDG_API int udg_group_join(struct udg_endpoint *endpoint, const char *name, uint32_t flags,
+			   udg_peer_id *group);
+UDG_API int udg_group_leave(struct udg_endpoint *endpoint, udg_peer_id group);
+
+enum udg_peer_state {
+	UDG_PEER_HEARD, /* it has sent to us, and we have not needed to reach it */
+	UDG_PEER_RESOLVING,
+	UDG_PEER_READY,
+	UDG_PEER_SILENT,
+	UDG_PEER_UNREACHABLE
+};
+
+struct udg_peer_info {
+	uint32_t size;
+	enum udg_peer_state state;
+	char address[UDG_ADDRESS_MAX]; /* numeric; empty while unknown */
+	uint32_t max_datagram_size;    /* these two are the smaller of both ends' limits */
+	uint32_t max_message_size;
+	uint64_t tx_messages;
+	uint64_t tx_bytes;
+	uint64_t tx_retransmits;
+	uint64_t rx_messages;
+	uint64_t rx_bytes;
+	uint64_t rtt_ns; /* smoothed; zero until measured */
+};
+
+UDG_API int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id peer,
+			      struct udg_peer_info *info);
+
+/* Stores up to `capacity` ids of peers and groups, and returns how many there are. */
+UDG_API int udg_peer_list(struct udg_endpoint *endpoint, udg_peer_id *peers, size_t capacity);
+
+/* ---- Sending and receiving -------------------------------------------------------------- */
+
+/*
+ * Zero means accepted: the message will get an outcome. Otherwise nothing was taken:
+ *   -EAGAIN    no room now; on_writable follows
+ *   -EMSGSIZE  longer than this endpoint or that peer allows
+ *   -ENOENT    no such peer
+ *   -EINVAL, -EOPNOTSUPP  the flags or parts do not suit this endpoint or peer
+ */
+UDG_API int udg_send(struct udg_endpoint *endpoint, udg_peer_id peer, const void *data,
+		     size_t length, uint32_t flags);
+UDG_API int udg_send_message(struct udg_endpoint *endpoint, const struct udg_outgoing *message);
+
+/*
+ * Accepts messages in order up to the first that it cannot, and posts them together. Returns how
+ * many it took, or the error of the first if it took none. If it stopped for lack of room,
+ * on_writable follows.
+ */
+UDG_API int udg_send_burst(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
+			   size_t count);
+
+/* Runs the endpoint until every accepted message has its outcome, or returns -ETIMEDOUT. */
+UDG_API int udg_flush(struct udg_endpoint *endpoint, int timeout_ms);
+
+/* The same without waiting: UDG_EVENT_FLUSHED follows. */
+UDG_API int udg_flush_start(struct udg_endpoint *endpoint, int timeout_ms);
+
+/* Keeps a message's data past its callback, or returns -ENOBUFS at max_held. Release each hold. */
+UDG_API int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer);
+UDG_API int udg_buffer_release(struct udg_endpoint *endpoint, struct udg_buffer *buffer);
+
+/*
+ * Promises that this memory stays mapped until udg_memory_remove(), so that its registrations
+ * can be reused by zero-copy sends. The library caches nothing about any other memory. A region
+ * of more than 1 MiB is registered in the background, and sends copy from it meanwhile.
+ */
+UDG_API int udg_memory_add(struct udg_endpoint *endpoint, const void *address, size_t length);
+
+/* Returns -EBUSY while a message from the region has no outcome. After zero, you may free it. */
+UDG_API int udg_memory_remove(struct udg_endpoint *endpoint, const void *address);
+
+/* ---- Evidence --------------------------------------------------------------------------- */
+
+struct udg_stats {
+	uint32_t size;
+	uint32_t reserved;
+	/* Once all is flushed, tx_ok + tx_unknown + tx_failed == tx_messages. */
+	uint64_t tx_messages;
+	uint64_t tx_ok;
+	uint64_t tx_unknown;
+	uint64_t tx_failed;
+	uint64_t tx_bytes;	     /* payload accepted */
+	uint64_t tx_packets;	     /* that carry messages, retransmissions included */
+	uint64_t tx_control_packets; /* greetings and acknowledgements */
+	uint64_t tx_probes;
+	uint64_t tx_retransmits;
+	uint64_t tx_stops;	      /* times the queue filled */
+	uint64_t tx_zero_copy;	      /* packets sent straight from your memory */
+	uint64_t tx_zero_copy_copied; /* packets of zero-copy messages that were copied */
+	uint64_t tx_outstanding;      /* now */
+	uint64_t max_tx_outstanding;
+
+	uint64_t rx_messages;
+	uint64_t rx_bytes;
+	uint64_t rx_packets; /* that carry messages */
+	uint64_t rx_control_packets;
+	/* Dropped, by reason. */
+	uint64_t rx_short;
+	uint64_t rx_foreign;
+	uint64_t rx_bad_version;
+	uint64_t rx_malformed;
+	uint64_t rx_stale; /* for another incarnation, stream or group */
+	uint64_t rx_duplicates;
+	uint64_t rx_no_room;	/* the peer table or the receive pool was full */
+	uint64_t rx_incomplete; /* messages whose last fragment never came */
+	uint64_t rx_errors;	/* error completions and truncated packets */
+	uint64_t rx_held;	/* now */
+
+	uint64_t stalls;
+	uint64_t recoveries; /* faults of any cause that ended, lost wake-ups aside */
+	uint64_t lost_wakeups;
+	uint64_t resumes;
+	uint64_t resets;
+	uint64_t rebuilds;
+	uint64_t reopens;
+	uint64_t parked; /* old queues not yet destroyed, now */
+
+	uint64_t peers; /* now */
+	uint64_t peers_evicted;
+	uint64_t peer_silences;
+
+	uint64_t registrations;	   /* in the pool now */
+	uint64_t registered_bytes; /* in the pool now */
+	uint64_t registration_calls;
+	uint64_t registration_evictions;
+	uint64_t registration_failures;
+
+	uint64_t log_lines_dropped;
+};
+
+UDG_API int udg_stats_get(struct udg_endpoint *endpoint, struct udg_stats *stats);
+
+struct udg_metrics_source {
+	const char *name; /* the value of the `endpoint` label */
+	const struct udg_stats *stats;
+};
+
+/* Prometheus text for `count` endpoints. Returns the length needed, as snprintf() does. */
+UDG_API int udg_metrics_format(const struct udg_metrics_source *sources, size_t count, char *text,
+			       size_t capacity);
+
+enum udg_flight_kind {
+	UDG_FLIGHT_POST = 1,
+	UDG_FLIGHT_PROBE,
+	UDG_FLIGHT_COMPLETION,
+	UDG_FLIGHT_ERROR, /* an error or flush completion, or a refused post */
+	UDG_FLIGHT_STEP
+};
+
+/* One batch in the flight recorder. It stands in arrays, so it never grows. */
+struct udg_flight_entry {
+	uint64_t time_ns;
+	uint64_t head; /* sends posted and retired so far, after this batch */
+	uint64_t tail;
+	uint32_t count; /* sends in the batch; for a STEP, its enum udg_step */
+	enum udg_flight_kind kind;
+};
+
+enum udg_probe_result {
+	UDG_PROBE_NOT_NEEDED,
+	UDG_PROBE_UNANSWERED
+};
+
+/* What the endpoint saw at its most recent fault. Pointers last until it next runs. */
+struct udg_report {
+	uint32_t size;
+	enum udg_cause cause;
+	uint64_t time_ns;
+	uint64_t detect_ns;
+	uint64_t recover_ns; /* zero until it has recovered */
+	enum udg_step step;  /* the latest */
+	uint32_t attempts;
+	uint64_t head;
+	uint64_t tail; /* also the number of the oldest outstanding send */
+	uint32_t tx_depth;
+	uint32_t oldest_length;
+	char oldest_peer[UDG_ADDRESS_MAX]; /* empty if nothing was out, or it was the probe */
+	char device[UDG_DEVICE_NAME_MAX];
+	const char *qp_state;	/* "RTS", "SQD", "SQE", "ERR", "RESET" or "unknown" */
+	const char *port_state; /* "up", "down" or "unknown" */
+	uint32_t qpn;
+	uint32_t polled; /* completions that the direct poll found */
+	enum udg_probe_result probe;
+	uint32_t history_count;
+	const struct udg_flight_entry *history; /* oldest first */
+};
+
+enum udg_format {
+	UDG_FORMAT_TEXT,
+	UDG_FORMAT_JSON
+};
+
+/* Returns -ENODATA until there has been a fault. */
+UDG_API int udg_report_get(struct udg_endpoint *endpoint, struct udg_report *report);
+
+/* Returns the length needed, as snprintf() does. The JSON carries a "version". */
+UDG_API int udg_report_format(const struct udg_report *report, enum udg_format format, char *text,
+			      size_t capacity);
+
+/* ---- Fault injection -------------------------------------------------------------------- */
+
+/* Checks a fault spec, such as "stall@1s,drop=1%", without opening anything. */
+UDG_API int udg_fault_check(const char *spec, struct udg_error *error);
+
+/* Adds faults, timed from now, to an endpoint that was opened with `fault` set. */
+UDG_API int udg_fault_inject(struct udg_endpoint *endpoint, const char *spec);
+
+/* ---- Looking at the machine ------------------------------------------------------------- */
+
+/* One entry of a GID table. It stands in arrays, so it never grows. */
+struct udg_gid {
+	uint32_t index;
+	uint32_t roce_version; /* 1 or 2; zero on InfiniBand */
+	uint8_t gid[16];
+	char interface[16];
+};
+
+enum udg_link_layer {
+	UDG_LINK_UNKNOWN,
+	UDG_LINK_INFINIBAND,
+	UDG_LINK_ETHERNET
+};
+
+struct udg_port_info {
+	uint32_t size;
+	int32_t error; /* why the device would not open; then only `device` is set */
+	char device[UDG_DEVICE_NAME_MAX];
+	char address[UDG_ADDRESS_MAX]; /* the IP address that udg_open() would bind, or empty */
+	uint32_t device_port;
+	uint32_t active;
+	enum udg_link_layer link_layer;
+	uint32_t mtu;
+	uint32_t lid;
+	int32_t gid_index; /* the GID that udg_open() would use, or -1 */
+	uint32_t max_qp_wr;
+	uint32_t max_srq_wr;
+	uint32_t max_mr;
+	uint32_t gid_count;
+	const struct udg_gid *gids;
+	uint64_t max_mr_size;
+};
+
+/* Calls `visit` for each port of each RDMA device, and returns how many there were. */
+UDG_API int udg_port_list(void (*visit)(const struct udg_port_info *port, void *user), void *user,
+			  struct udg_error *error);
+
+enum udg_limit {
+	UDG_LIMIT_NONE, /* nothing failed */
+	UDG_LIMIT_MEMLOCK,
+	UDG_LIMIT_DEVICE,
+	UDG_LIMIT_MEMORY
+};
+
+struct udg_registration_probe {
+	uint32_t size;
+	uint32_t max_regions;  /* stop here; default 65536 */
+	uint64_t max_bytes;    /* or here; default a quarter of the available memory */
+	uint64_t region_bytes; /* default 1 MiB */
+	/* Called after each region. Return nonzero to stop. */
+	int (*on_progress)(const struct udg_registration_probe *probe, void *user);
+	void *user;
+	/* Results. */
+	uint32_t regions;
+	uint32_t max_mr; /* what the device advertises */
+	enum udg_limit limit;
+	int32_t error;	      /* of the registration that failed */
+	int64_t kernel_bytes; /* the growth of the kernel's own memory; an estimate */
+	char device[UDG_DEVICE_NAME_MAX];
+};
+
+/* Registers regions on the device that `config` selects until one fails, then frees them all. */
+UDG_API int udg_registration_probe(const struct udg_config *config,
+				   struct udg_registration_probe *probe, struct udg_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * Registrations of application memory, for zero-copy sends.
+ *
+ * Only regions that the application has declared are ever registered, so memory that it frees
+ * can never be confused with what is mapped there next. A region is registered in chunks, which
+ * are evicted, least recently used first, to keep within the pool's bounds. A miss is answered
+ * with "copy it" while a helper thread registers the chunk.
+ */
+#ifndef UDGRAM_MEMORY_REG_POOL_H
+#define UDGRAM_MEMORY_REG_POOL_H
+
+#include "transport/memory/link.h"
+
+struct reg_pool;
+struct reg_region;
+struct reg_chunk;
+
+struct reg_pool_config {
+	uint32_t max_count; /* policy; the pool takes the smaller of it and the device's limit */
+	uint64_t max_bytes;
+	struct log *log;
+	struct udg_stats *stats; /* it keeps the five registration counters */
+	/* From worker_collect() or reg_pool_add(). It must not call the pool. */
+	void (*on_progress)(void *context, const void *address, uint64_t done, uint64_t total);
+	void *context;
+};
+
+int reg_pool_create(const struct reg_pool_config *config, struct link *link,
+		    struct reg_pool **pool);
+
+/*
+ * Deregisters what is lent to the hardware before it returns, so that the application may free
+ * its memory whatever state the queues are in. Pins and loans need not be given back first.
+ */
+void reg_pool_destroy(struct reg_pool *pool);
+
+/* Moves to a reopened device. Chunks that are still pinned stay on the old one until unpinned. */
+void reg_pool_set_link(struct reg_pool *pool, struct link *link);
+
+/* The bounds in force. */
+void reg_pool_limits(const struct reg_pool *pool, uint32_t *max_count, uint64_t *max_bytes);
+
+int reg_pool_add(struct reg_pool *pool, const void *address, size_t length,
+		 struct udg_error *error);
+int reg_pool_remove(struct reg_pool *pool, const void *address, struct udg_error *error);
+
+/* For one message: the region that holds all these bytes, or NULL. It cannot be removed ... */
+struct reg_region *reg_pool_borrow(struct reg_pool *pool, const void *data, size_t length);
+/* ... until this. */
+void reg_pool_return(struct reg_region *region);
+
+/*
+ * For one packet, of at most DEVICE_MTU_MAX bytes of a borrowed region: the registration that
+ * covers them, with its key, or NULL to copy them. It cannot be evicted until it is unpinned.
+ */
+struct reg_chunk *reg_pool_pin(struct reg_region *region, const void *data, uint32_t *key);
+void reg_pool_unpin(struct reg_chunk *chunk);
+
+#endif
