@@ -1,12 +1,10 @@
-pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET cunit)
-
 # An archive, so that a test links only the parts that it uses and can stand in for others.
 add_library(udgram_internal STATIC $<TARGET_OBJECTS:udgram_objects>)
 target_link_libraries(udgram_internal PUBLIC udgram_objects_usage)
 
 add_library(test_runner STATIC support/runner.c)
 target_include_directories(test_runner PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_runner PUBLIC PkgConfig::CUNIT)
+target_link_libraries(test_runner PUBLIC udgram::cunit)
 
 # udgram_suite(NAME SOURCE...) builds a CUnit program and runs it as the test NAME.
 function(udgram_suite name)

@@ -1,0 +1,33 @@
+# udgram_require(LIBRARY HEADER DEBIAN_PACKAGE RPM_PACKAGE [ALTERNATIVE]) defines the imported
+# target udgram::LIBRARY, or stops with the name of the package to install.
+function(udgram_require library header debian_package rpm_package)
+  string(TOUPPER "UDGRAM_${library}" prefix)
+  find_path(${prefix}_INCLUDE_DIR ${header} PATH_SUFFIXES lib${library})
+  find_library(${prefix}_LIBRARY ${library})
+  mark_as_advanced(${prefix}_INCLUDE_DIR ${prefix}_LIBRARY)
+  if(NOT ${prefix}_INCLUDE_DIR OR NOT ${prefix}_LIBRARY)
+    message(FATAL_ERROR "lib${library} or its header ${header} is missing. Install "
+      "${debian_package} (Debian, Ubuntu) or ${rpm_package} (Fedora, RHEL). ${ARGN}")
+  endif()
+  add_library(udgram::${library} UNKNOWN IMPORTED)
+  set_target_properties(udgram::${library} PROPERTIES
+    IMPORTED_LOCATION "${${prefix}_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${${prefix}_INCLUDE_DIR}")
+endfunction()
+
+find_package(Threads REQUIRED)
+udgram_require(ibverbs infiniband/verbs.h libibverbs-dev rdma-core-devel)
+udgram_require(rdmacm rdma/rdma_cma.h librdmacm-dev rdma-core-devel)
+udgram_require(ev ev.h libev-dev libev-devel)
+
+if(UDGRAM_BUILD_TOOLS OR UDGRAM_BUILD_TESTS)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+  set(EV_LIBRARY udgram::ev)
+  udgram_require(jansson jansson.h libjansson-dev jansson-devel
+    "Or build the library alone, with -DUDGRAM_BUILD_TOOLS=OFF -DUDGRAM_BUILD_TESTS=OFF.")
+endif()
+if(UDGRAM_BUILD_TESTS)
+  udgram_require(cunit CUnit/CUnit.h libcunit1-dev CUnit-devel
+    "Or leave the tests out, with -DUDGRAM_BUILD_TESTS=OFF.")
+endif()
