@@ -1,0 +1,91 @@
+#include "transport/device/udp/path.h"
+
+#include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct fabric_address udp_fabric_address(const union netaddr *address)
+{
+	const union netaddr loopback = { .v4 = { .sin_family = AF_INET,
+						 .sin_addr = { htonl(INADDR_LOOPBACK) } } };
+	struct fabric_address fabric = { .qpn = netaddr_port(address),
+					 .flags = FABRIC_HAS_GID | FABRIC_GID_IS_IP };
+
+	netaddr_to_bytes(netaddr_is_wildcard(address) ? &loopback : address, fabric.gid);
+	return fabric;
+}
+
+int udp_route_find(const struct udp_site *site, const union netaddr *name, struct route *route)
+{
+	if (!udp_site_reaches(site, name))
+		return -EAFNOSUPPORT;
+	*route = (struct route){ .address = udp_fabric_address(name) };
+	if (name->any.sa_family == AF_INET6)
+		route->scope_id = name->v6.sin6_scope_id;
+	return 1;
+}
+
+/* The payload that fits the route's MTU. Connecting a UDP socket looks it up and sends nothing. */
+static int find_payload_limit(const struct udp_site *site, const union netaddr *to)
+{
+	const bool v4 = to->any.sa_family == AF_INET;
+	const size_t headers =
+		sizeof(struct udphdr) + (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
+	const int fd = udp_socket_create(site, to->any.sa_family);
+	union netaddr from = site->bound;
+	int mtu = 0;
+	socklen_t length = sizeof(mtu);
+	int result;
+
+	if (fd < 0)
+		return fd;
+	netaddr_set_port(&from, 0);
+	if ((!netaddr_is_wildcard(&from) && bind(fd, &from.any, netaddr_length(&from)) < 0) ||
+	    connect(fd, &to->any, netaddr_length(to)) < 0 ||
+	    getsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU, &mtu, &length) <
+		    0)
+		result = errno == EINVAL ? -ENETUNREACH : -errno; /* from loopback to elsewhere */
+	else
+		result = MAX(mtu - (int)headers, (int)DEVICE_MTU_MIN);
+	close(fd);
+	return result;
+}
+
+int udp_path_create(const struct udp_site *site, const struct route *route, uint32_t scope_id,
+		    struct device_path *path)
+{
+	union netaddr to = netaddr_from_bytes(route->address.gid, (uint16_t)route->address.qpn);
+	struct udp_path *created;
+	int limit;
+
+	if (!(route->address.flags & FABRIC_HAS_GID) || route->address.qpn == 0 ||
+	    route->address.qpn > UINT16_MAX)
+		return -EINVAL;
+	if (!udp_site_reaches(site, &to))
+		return -EAFNOSUPPORT;
+	if (to.any.sa_family == AF_INET6)
+		to.v6.sin6_scope_id = route->scope_id ? route->scope_id : scope_id;
+	limit = find_payload_limit(site, &to);
+	if (limit < 0)
+		return limit;
+	created = malloc(sizeof(*created));
+	if (!created)
+		return -ENOMEM;
+	*created = (struct udp_path){ to, netaddr_length(&to), site->offload };
+	*path = (struct device_path){ .handle = created,
+				      .qpn = route->address.qpn,
+				      .qkey = route->qkey,
+				      .mtu = MIN(site->mtu, (uint32_t)limit) };
+	if (route->mtu)
+		path->mtu = MIN(path->mtu, route->mtu);
+	return 0;
+}
+
+void udp_path_destroy(struct device_path *path)
+{
+	free(path->handle);
+	path->handle = NULL;
+}

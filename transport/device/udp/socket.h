@@ -1,0 +1,38 @@
+/* Making and sizing the sockets of the udp device. */
+#ifndef UDGRAM_DEVICE_UDP_SOCKET_H
+#define UDGRAM_DEVICE_UDP_SOCKET_H
+
+#include <net/if.h>
+
+#include "transport/device/device.h"
+
+/* What all of a device's sockets share. It is fixed by open(), so any thread may read it. */
+struct udp_site {
+	union netaddr bound;
+	uint32_t interface; /* the index of the one that holds `bound`; zero for a wildcard */
+	uint32_t traffic_class;
+	uint32_t mtu;
+	bool offload; /* GSO and GRO are wanted, and the kernel has both */
+};
+
+/* BLOCKING. Fills `site`, names its interface, and returns the bound unicast socket. */
+int udp_site_open(struct udp_site *site, const struct device_config *config,
+		  char interface[IF_NAMESIZE], struct udg_error *error);
+
+/* Whether a socket bound to `site` can send to `address`. */
+bool udp_site_reaches(const struct udp_site *site, const union netaddr *address);
+
+/* An unbound socket with the site's options. */
+int udp_socket_create(const struct udp_site *site, int family);
+
+/* Binds `fd` to an address even if the device's own unicast socket already covers it. */
+int udp_socket_bind_beside(int fd, const union netaddr *address, int unicast_fd);
+
+int udp_socket_set(int fd, int level, int option, int value);
+
+void udp_socket_size_send(const struct udp_site *site, int fd, uint32_t packets);
+
+/* Returns how many full-size packets really fit, up to `packets`. */
+uint32_t udp_socket_size_receive(const struct udp_site *site, int fd, uint32_t packets);
+
+#endif

@@ -1,0 +1,192 @@
+#include "transport/device/udp/transmit.h"
+
+#include <errno.h>
+#include <netinet/udp.h>
+#include <poll.h>
+#include <string.h>
+
+/* Older kernels take only this many, and nothing but a refusal tells them apart. */
+#define SEGMENTS_MAX_OLD 64u
+/* A train passes through the stack as one IP packet. */
+#define TRAIN_BYTES_MAX (65535u - 40 - 8)
+#define PACKET_IOVECS_MAX (1 + DEVICE_GATHER_MAX)
+
+void udp_transmitter_init(struct udp_transmitter *transmitter)
+{
+	transmitter->max_segments = UDP_SEGMENTS_MAX;
+}
+
+/* A full device queue or a firewall is the fabric losing a packet, which UD does not report. */
+static bool is_fabric_loss(int error)
+{
+	return error == ENOBUFS || error == EPERM;
+}
+
+static uint32_t packet_length(const struct tx_desc *desc)
+{
+	uint32_t length = desc->length;
+
+	if (desc->flags & TX_GATHER)
+		for (uint32_t i = 0; i < desc->extra->part_count; i++)
+			length += desc->extra->parts[i].length;
+	return length;
+}
+
+static void append_bytes(struct msghdr *message, const void *data, size_t length)
+{
+	struct iovec *next = &message->msg_iov[message->msg_iovlen];
+
+	if (length == 0)
+		return;
+	if (message->msg_iovlen && (const uint8_t *)next[-1].iov_base + next[-1].iov_len == data) {
+		next[-1].iov_len += length;
+		return;
+	}
+	*next = (struct iovec){ (void *)data, length };
+	message->msg_iovlen++;
+}
+
+/* Appends the first packet and those that lie right behind it, alike. Returns how many. */
+static uint32_t append_run(struct msghdr *message, const struct tx_desc *descs, uint32_t max)
+{
+	const struct tx_desc first = descs[0];
+	const uint8_t *end = first.data + first.length;
+	uint32_t count = 1;
+
+	if (first.flags & TX_GATHER) {
+		append_bytes(message, first.data, first.length);
+		for (uint32_t i = 0; i < first.extra->part_count; i++)
+			append_bytes(message, first.extra->parts[i].data,
+				     first.extra->parts[i].length);
+		return 1;
+	}
+	for (; count < max; count++, end += first.length) {
+		const struct tx_desc *desc = &descs[count];
+
+		if (desc->data != end || desc->length != first.length || desc->path != first.path ||
+		    desc->flags != first.flags)
+			break;
+	}
+	append_bytes(message, first.data, (size_t)(end - first.data));
+	return count;
+}
+
+static void set_segment_size(struct msghdr *message, struct udp_segment_control *control,
+			     uint16_t size)
+{
+	struct cmsghdr *header = (struct cmsghdr *)(void *)control->bytes;
+
+	header->cmsg_len = CMSG_LEN(sizeof(size));
+	header->cmsg_level = SOL_UDP;
+	header->cmsg_type = UDP_SEGMENT;
+	memcpy(CMSG_DATA(header), &size, sizeof(size));
+	message->msg_control = control->bytes;
+	message->msg_controllen = sizeof(control->bytes);
+}
+
+static bool has_iovecs(const struct udp_transmitter *transmitter, size_t also_taken)
+{
+	return transmitter->iovec_count + also_taken + PACKET_IOVECS_MAX <= UDP_TRANSMIT_IOVECS;
+}
+
+/* One message: packets of one size to one path, and perhaps a shorter one to end them. */
+static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
+			    const struct tx_desc *descs, uint32_t count)
+{
+	struct udp_path *path = descs[0].path->handle;
+	struct msghdr *message = &transmitter->messages[index].msg_hdr;
+	const uint32_t stride = packet_length(&descs[0]);
+	uint32_t max = 1;
+	uint32_t taken;
+
+	if (path->segments && stride > 0)
+		max = MIN(MIN(count, transmitter->max_segments), TRAIN_BYTES_MAX / stride);
+	*message = (struct msghdr){ .msg_name = &path->to,
+				    .msg_namelen = path->to_length,
+				    .msg_iov = &transmitter->iovecs[transmitter->iovec_count] };
+	taken = append_run(message, descs, max);
+	while (taken < max && descs[taken].path == descs[0].path &&
+	       has_iovecs(transmitter, message->msg_iovlen)) {
+		const uint32_t length = packet_length(&descs[taken]);
+
+		if (length == 0 || length > stride)
+			break;
+		if (length < stride)
+			max = taken + 1;
+		taken += append_run(message, &descs[taken], max - taken);
+	}
+	if (taken > 1)
+		set_segment_size(message, &transmitter->controls[index], (uint16_t)stride);
+	transmitter->iovec_count += (uint32_t)message->msg_iovlen;
+	transmitter->packet_counts[index] = taken;
+	return taken;
+}
+
+static int send_trains(struct udp_transmitter *transmitter, int fd, const struct tx_desc *descs,
+		       uint32_t count)
+{
+	uint32_t trains = 0;
+	uint32_t packets = 0;
+	int sent;
+
+	transmitter->iovec_count = 0;
+	do {
+		packets += build_train(transmitter, trains++, &descs[packets], count - packets);
+	} while (packets < count && descs[packets].path->handle && trains < UDP_TRANSMIT_MESSAGES &&
+		 has_iovecs(transmitter, 0));
+
+	if (trains == 1)
+		sent = sendmsg(fd, &transmitter->messages[0].msg_hdr, 0) < 0 ? -1 : 1;
+	else
+		sent = sendmmsg(fd, transmitter->messages, trains, 0);
+	if (sent < 0)
+		return is_fabric_loss(errno) ? (int)transmitter->packet_counts[0] : -errno;
+	while (trains > (uint32_t)sent)
+		packets -= transmitter->packet_counts[--trains];
+	return (int)packets;
+}
+
+/* If a refused train's first packet passes alone, it was segmentation that the kernel refused. */
+static int send_after_refusal(struct udp_transmitter *transmitter, int fd,
+			      const struct tx_desc *descs, int refusal)
+{
+	const uint32_t refused = transmitter->packet_counts[0];
+	struct udp_path *path = descs[0].path->handle;
+	const int result = send_trains(transmitter, fd, descs, 1);
+
+	if (result < 0)
+		return result;
+	if (refusal == -EINVAL && refused > SEGMENTS_MAX_OLD)
+		transmitter->max_segments = SEGMENTS_MAX_OLD;
+	else if (refusal == -EINVAL || refusal == -EIO || refusal == -EMSGSIZE)
+		path->segments = false;
+	return result;
+}
+
+/* A probe asks whether the socket takes packets, and the kernel can say so without one. */
+static int probe(int fd)
+{
+	struct pollfd watched = { .fd = fd, .events = POLLOUT };
+
+	return poll(&watched, 1, 0) > 0 && (watched.revents & POLLOUT) ? 1 : -EAGAIN;
+}
+
+int udp_transmit(struct udp_transmitter *transmitter, int fd, const struct tx_desc *descs,
+		 uint32_t count)
+{
+	const struct udp_path *path = descs[0].path->handle;
+	int result;
+
+	if (unlikely(!path))
+		return probe(fd);
+	if (count == 1 && !(descs[0].flags & TX_GATHER)) {
+		if (sendto(fd, descs[0].data, descs[0].length, 0, &path->to.any, path->to_length) <
+		    0)
+			return is_fabric_loss(errno) ? 1 : -errno;
+		return 1;
+	}
+	result = send_trains(transmitter, fd, descs, count);
+	if (unlikely(result < 0) && result != -EAGAIN && transmitter->packet_counts[0] > 1)
+		return send_after_refusal(transmitter, fd, descs, result);
+	return result;
+}

@@ -1,0 +1,380 @@
+#include "transport/device/udp/udp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "transport/device/udp/groups.h"
+#include "transport/device/udp/send_queue.h"
+#include "transport/device/udp/wakeup.h"
+#include "transport/support/error.h"
+
+#define DEPTH_MAX 65536u
+#define GRO_SLOT_SIZE 65536u
+
+struct udp_device {
+	struct device device;
+	struct udp_site site;
+	int fd;		/* the unicast socket; -1 after shutdown */
+	bool receiving; /* the last poll found packets on it */
+	uint32_t rx_depth_wanted;
+	struct device_path self;
+	struct udp_wakeup wakeup;
+	struct udp_groups groups;
+	struct udp_receiver receiver;
+	struct udp_send_queue sends;
+};
+
+static struct udp_device *to_udp(struct device *device)
+{
+	return container_of(device, struct udp_device, device);
+}
+
+static void size_buffers(struct udp_device *udp)
+{
+	udp_socket_size_send(&udp->site, udp->fd, udp->device.limits.tx_depth);
+	udp->device.limits.rx_depth =
+		udp_socket_size_receive(&udp->site, udp->fd, udp->rx_depth_wanted);
+}
+
+static int udp_start(struct device *device, const struct queue_config *config,
+		     struct udg_error *error)
+{
+	struct udp_device *udp = to_udp(device);
+
+	if (udp_send_queue_init(&udp->sends, config->tx_depth) < 0)
+		return error_set(error, -ENOMEM,
+				 "out of memory for a send queue of depth %u; lower tx_depth",
+				 config->tx_depth);
+	device->limits = (struct queue_limits){ .tx_depth = config->tx_depth,
+						.max_parts = DEVICE_GATHER_MAX };
+	udp->rx_depth_wanted = config->rx_depth;
+	size_buffers(udp);
+	if (device->limits.rx_depth < config->rx_depth)
+		log_info(config->log, LOG_DEVICE,
+			 "the socket has room for %u full-size packets, not %u; raise "
+			 "net.core.rmem_max for more",
+			 device->limits.rx_depth, config->rx_depth);
+	udp_receiver_start(&udp->receiver, config->rx_pool, config->rx_depth);
+	return 0;
+}
+
+static uint32_t udp_post_send(struct device *device, const struct tx_desc *descs, uint32_t count,
+			      uint64_t first_id, int *error)
+{
+	struct udp_device *udp = to_udp(device);
+	const uint32_t taken = udp_send_queue_post(&udp->sends, udp->fd, descs, count, first_id);
+
+	if (unlikely(taken < count))
+		*error = -ENOMEM;
+	return taken;
+}
+
+static int udp_poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
+{
+	struct udp_device *udp = to_udp(device);
+
+	return (int)udp_send_queue_poll(&udp->sends, udp->fd, completions, max);
+}
+
+static int udp_poll_receive(struct device *device, struct rx_train *trains, uint32_t max)
+{
+	struct udp_device *udp = to_udp(device);
+	uint32_t multicast = 0;
+	uint32_t unicast;
+
+	udp_receiver_refill(&udp->receiver);
+	/* Groups get half at most, so that neither kind of traffic can starve the other. */
+	if (!list_is_empty(&udp->groups.members))
+		multicast = udp_groups_read(&udp->groups, &udp->receiver, trains,
+					    (MIN(max, udp->receiver.capacity) + 1) / 2);
+	/* The first packet after a lull is not kept waiting while the kernel looks for a second. */
+	unicast = udp_receiver_read(&udp->receiver, udp->fd, 0, &trains[multicast],
+				    udp->receiving ? max - multicast : MIN(max - multicast, 1));
+	udp->receiving = unicast > 0;
+	return (int)(multicast + unicast);
+}
+
+static int udp_arm(struct device *device, uint32_t wake_flags)
+{
+	struct udp_device *udp = to_udp(device);
+	struct udp_wakeup *wakeup = &udp->wakeup;
+	int result;
+
+	/* Only a send that waits for the socket has yet to complete. */
+	if (!udp_send_queue_is_blocked(&udp->sends))
+		wake_flags &= ~(uint32_t)WAKE_SEND;
+	result = udp_wakeup_arm(wakeup, &wakeup->unicast, udp->fd, wake_flags);
+	if (result < 0 || udp->groups.epoll_fd < 0)
+		return result;
+	return udp_wakeup_arm(wakeup, &wakeup->groups, udp->groups.epoll_fd,
+			      wake_flags & WAKE_RECEIVE);
+}
+
+static uint32_t udp_take_wakeups(struct device *device)
+{
+	struct udp_device *udp = to_udp(device);
+	const uint32_t fired = udp_wakeup_take(&udp->wakeup);
+
+	if (!udp->wakeup.groups.armed)
+		udp_groups_look_next_time(&udp->groups);
+	return fired;
+}
+
+static bool udp_next_event(struct device *device, struct device_event *event)
+{
+	(void)device;
+	(void)event;
+	return false;
+}
+
+static int udp_resolve(struct device *device, const union netaddr *name, uint64_t token,
+		       struct route *route)
+{
+	(void)token;
+	return udp_route_find(&to_udp(device)->site, name, route);
+}
+
+static int udp_join(struct device *device, const union netaddr *group, uint64_t token,
+		    struct route *route)
+{
+	struct udp_device *udp = to_udp(device);
+	int result = udp_route_find(&udp->site, group, route);
+
+	if (result < 0)
+		return result;
+	result = udp_groups_join(&udp->groups, &udp->site, udp->fd, group, token,
+				 udp->rx_depth_wanted);
+	if (result < 0)
+		return result;
+	/* A wake-up that was asked for before the first join covers the groups too. */
+	result = udp_arm(device, udp->wakeup.unicast.armed);
+	if (result < 0) {
+		udp_groups_leave(&udp->groups, token);
+		return result;
+	}
+	return 1;
+}
+
+static void udp_cancel(struct device *device, uint64_t token)
+{
+	udp_groups_leave(&to_udp(device)->groups, token);
+}
+
+static int udp_create_path(struct device *device, const struct route *route,
+			   struct device_path *path)
+{
+	struct udp_device *udp = to_udp(device);
+	const uint32_t heard_on =
+		atomic_load_explicit(&udp->receiver.link_local_scope, memory_order_relaxed);
+
+	return udp_path_create(&udp->site, route,
+			       udp->site.interface ? udp->site.interface : heard_on, path);
+}
+
+static void udp_destroy_path(struct device *device, struct device_path *path)
+{
+	(void)device;
+	udp_path_destroy(path);
+}
+
+/* The kernel copies what it sends and receives, so any memory will do as it is. */
+static int udp_register_memory(struct device *device, const void *address, size_t length,
+			       bool writable, struct device_region *region)
+{
+	(void)device;
+	(void)address;
+	(void)length;
+	(void)writable;
+	*region = (struct device_region){ 0 };
+	return 0;
+}
+
+static void udp_deregister_memory(struct device *device, const struct device_region *region)
+{
+	(void)device;
+	(void)region;
+}
+
+static int udp_query(struct device *device, struct device_state *state)
+{
+	state->qp = to_udp(device)->sends.flushing ? QP_STATE_ERROR : QP_STATE_READY;
+	state->port_up = true;
+	return 0;
+}
+
+/* The kernel finds the route afresh for each send. */
+static int udp_refresh(struct device *device)
+{
+	(void)device;
+	return REFRESH_UNCHANGED;
+}
+
+/* A failed send never stops a socket, so there is no SQE to leave. */
+static int udp_resume(struct device *device)
+{
+	return to_udp(device)->sends.flushing ? -EINVAL : 0;
+}
+
+static int udp_drain(struct device *device)
+{
+	udp_send_queue_drain(&to_udp(device)->sends);
+	return 0;
+}
+
+static int udp_reset(struct device *device)
+{
+	udp_send_queue_reset(&to_udp(device)->sends);
+	return 0;
+}
+
+/* The new socket is bound before the old one goes, so the port is never free for the taking. */
+static int udp_rebuild(struct device *device, struct parked_queue **parked)
+{
+	struct udp_device *udp = to_udp(device);
+	const int fd = udp_socket_create(&udp->site, udp->site.bound.any.sa_family);
+	uint32_t armed;
+	int result;
+
+	if (fd < 0)
+		return fd;
+	result = udp_socket_bind_beside(fd, &udp->site.bound, udp->fd);
+	if (result < 0) {
+		close(fd);
+		return result;
+	}
+	(void)udp_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 0);
+	armed = udp_wakeup_forget(&udp->wakeup, &udp->wakeup.unicast);
+	close(udp->fd);
+	udp->fd = fd;
+	size_buffers(udp);
+	udp_send_queue_reset(&udp->sends);
+	(void)udp_arm(device, armed);
+	/* A closed socket leaves nothing behind, so this is only a token. */
+	*parked = (struct parked_queue *)(void *)udp;
+	return 0;
+}
+
+static void udp_forget_parked(struct device *device, struct parked_queue *parked)
+{
+	(void)device;
+	(void)parked;
+}
+
+static void close_sockets(struct udp_device *udp)
+{
+	(void)udp_wakeup_forget(&udp->wakeup, &udp->wakeup.unicast);
+	(void)udp_wakeup_forget(&udp->wakeup, &udp->wakeup.groups);
+	udp_groups_fini(&udp->groups);
+	if (udp->fd >= 0)
+		close(udp->fd);
+	udp->fd = -1;
+}
+
+static void udp_shutdown(struct device *device)
+{
+	struct udp_device *udp = to_udp(device);
+
+	close_sockets(udp);
+	udp_receiver_stop(&udp->receiver);
+}
+
+static void udp_destroy_queues(struct device *device)
+{
+	udp_send_queue_fini(&to_udp(device)->sends);
+}
+
+static void udp_destroy(struct device *device)
+{
+	struct udp_device *udp = to_udp(device);
+
+	close_sockets(udp);
+	udp_wakeup_fini(&udp->wakeup);
+	free(udp);
+}
+
+static const struct device_ops udp_ops = {
+	.start = udp_start,
+	.post_send = udp_post_send,
+	.poll_send = udp_poll_send,
+	.poll_receive = udp_poll_receive,
+	.arm = udp_arm,
+	.take_wakeups = udp_take_wakeups,
+	.next_event = udp_next_event,
+	.resolve = udp_resolve,
+	.join = udp_join,
+	.cancel = udp_cancel,
+	.create_path = udp_create_path,
+	.destroy_path = udp_destroy_path,
+	.register_memory = udp_register_memory,
+	.deregister_memory = udp_deregister_memory,
+	.query = udp_query,
+	.refresh = udp_refresh,
+	.resume = udp_resume,
+	.drain = udp_drain,
+	.reset = udp_reset,
+	.rebuild = udp_rebuild,
+	.destroy_parked = udp_forget_parked,
+	.release_parked = udp_forget_parked,
+	.shutdown = udp_shutdown,
+	.destroy_queues = udp_destroy_queues,
+	.destroy = udp_destroy,
+};
+
+static void describe(struct udp_device *udp)
+{
+	struct device *device = &udp->device;
+
+	device->ops = &udp_ops;
+	device->caps = (struct device_caps){
+		.mtu = udp->site.mtu,
+		.max_tx_depth = DEPTH_MAX,
+		.max_rx_depth = DEPTH_MAX,
+		.tx_alignment = 1,
+		.post_batch = udp->site.offload ? UDP_SEGMENTS_MAX : UDP_TRANSMIT_MESSAGES,
+		.rx_slot_size = udp->site.offload ? GRO_SLOT_SIZE : DEVICE_MTU_MAX,
+		.max_rx_slots = UDP_RECEIVE_SLOTS,
+		.max_regions = UINT32_MAX,
+		.max_region_bytes = UINT64_MAX,
+		.signals_all = true,
+	};
+	device->identity.backend = UDG_BACKEND_UDP;
+	device->identity.bound = udp->site.bound;
+	device->identity.address = udp_fabric_address(&udp->site.bound);
+	udp->self =
+		(struct device_path){ .qpn = device->identity.address.qpn, .mtu = udp->site.mtu };
+	device->self = &udp->self;
+	device->wake_fd = udp->wakeup.epoll_fd;
+	device->event_fd = -1;
+	device->deadline_ns = TIME_NEVER;
+}
+
+int udp_device_open(const struct device_config *config, struct device **device,
+		    struct udg_error *error)
+{
+	struct udp_device *udp = calloc(1, sizeof(*udp));
+	int result;
+
+	if (!udp)
+		return error_set(error, -ENOMEM, "out of memory");
+	result = udp_wakeup_init(&udp->wakeup);
+	if (result < 0) {
+		error_format(error, "cannot create an epoll descriptor: %s; check `ulimit -n`",
+			     error_text(result));
+		goto free_device;
+	}
+	result = udp_site_open(&udp->site, config, udp->device.identity.name, error);
+	if (result < 0)
+		goto close_wakeup;
+	udp->fd = result;
+	udp_groups_init(&udp->groups);
+	describe(udp);
+	*device = &udp->device;
+	return 0;
+
+close_wakeup:
+	udp_wakeup_fini(&udp->wakeup);
+free_device:
+	free(udp);
+	return result;
+}
