@@ -1,0 +1,21 @@
+/* Which local address carries the data. It need not be on the network that carries control. */
+#ifndef UDPERF_CLI_ADDRESS_H
+#define UDPERF_CLI_ADDRESS_H
+
+#include "tools/udperf/cli/options.h"
+
+struct data_hosts {
+	char udp[HOST_CAPACITY];
+	char verbs[HOST_CAPACITY]; /* empty if no port has one; then udg_open() says why */
+	bool has_rdma;		   /* `auto` would choose verbs here */
+};
+
+/*
+ * --bind decides, if it was given. Otherwise udp takes `control_host`, the numeric local address
+ * of the control connection; so does verbs if a port serves it, or else the first active port
+ * that suits -d and -i lends its own.
+ */
+void data_hosts_find(struct data_hosts *hosts, const struct options *options,
+		     const char *control_host);
+
+#endif

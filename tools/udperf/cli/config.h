@@ -1,0 +1,16 @@
+/* From the command line to the library's settings. */
+#ifndef UDPERF_CLI_CONFIG_H
+#define UDPERF_CLI_CONFIG_H
+
+#include "tools/udperf/cli/options.h"
+
+/* The caller adds `bind`, the loop and the callbacks. The strings are those of `options`. */
+struct udg_config config_from_options(const struct options *options);
+
+/* enum udg_send_flags for each message. */
+uint32_t config_send_flags(const struct options *options);
+
+/* The stall timeout in force. */
+uint64_t config_stall_timeout_ns(const struct options *options);
+
+#endif

@@ -1,0 +1,121 @@
+/* The command line, parsed and checked. Numbers share one type, so that one table fills them. */
+#ifndef UDPERF_CLI_OPTIONS_H
+#define UDPERF_CLI_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <udgram.h>
+
+#include "tools/udperf/cli/values.h"
+
+#define DEFAULT_PORT 18515
+#define THREADS_MAX 64
+#define UNSET UINT64_MAX /* where zero is a value */
+
+enum command {
+	COMMAND_BW,
+	COMMAND_LAT,
+	COMMAND_DRILL,
+	COMMAND_DOCTOR,
+	COMMAND_MESH,
+	COMMAND_COUNT /* no command: `udperf --help` */
+};
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_CSV,
+	FORMAT_PERFTEST
+};
+
+enum pattern {
+	PATTERN_ALL,
+	PATTERN_INCAST
+};
+
+/* Zero or NULL means that the option was not given, unless a comment says otherwise. */
+struct options {
+	enum command command;
+	char host[HOST_CAPACITY]; /* the server, for a client */
+	char *const *operands;	  /* the faults to drill */
+	size_t operand_count;
+	bool help;
+	bool version;
+
+	/* Where. */
+	bool local;
+	bool forever;
+	uint64_t max_duration_ns; /* always set */
+	uint64_t port;		  /* DEFAULT_PORT unless given; zero with --local */
+	uint64_t backend;	  /* enum udg_backend; verbs if a device is named */
+	const char *bind;
+	const char *device;
+	uint64_t device_port;
+	uint64_t gid_index;  /* or UNSET */
+	uint64_t pkey_index; /* or UNSET */
+	const char *cpus;
+
+	/* What. */
+	uint64_t size;	      /* always set */
+	uint64_t duration_ns; /* always set, unless `iterations` is */
+	uint64_t iterations;
+	uint64_t rate;
+	uint64_t threads; /* always set */
+	bool duration_given;
+	bool sweep;
+	bool infinite;
+	bool bidirectional;
+	bool multicast;
+	bool verify;
+	bool reliable;
+	bool coalesce;
+	bool zero_copy;
+	bool events;
+
+	/* Tuning. */
+	uint64_t tx_depth;
+	uint64_t rx_depth;
+	uint64_t mtu;
+	uint64_t post_list;
+	uint64_t cq_moderation;
+	uint64_t inline_size; /* or UNSET */
+	uint64_t service_level;
+	uint64_t traffic_class;
+	uint64_t stall_timeout_ns;
+	uint64_t spin_ns;
+	bool no_srq;
+	bool no_offload;
+	bool no_recovery;
+
+	const char *fault;
+	uint64_t seed;
+
+	/* Output. */
+	uint64_t format; /* enum format */
+	bool json;	 /* the same as format == FORMAT_JSON */
+	bool gigabits;
+	bool flight;
+	bool timeline; /* also set by --report */
+	const char *report_path;
+	const char *metrics_path;
+	const char *log;
+
+	/* mesh and doctor. */
+	const char *hosts_path;
+	uint64_t rank; /* or UNSET */
+	uint64_t local_ranks;
+	uint64_t fault_rank; /* or UNSET */
+	uint64_t wait_ns;    /* always set */
+	uint64_t pattern;    /* enum pattern */
+	uint64_t probe_mr_bytes;
+};
+
+const char *command_name(enum command command);
+
+/* The options point into `argv`, which may be reordered. */
+bool options_parse(struct options *options, int argc, char **argv, struct udg_error *error);
+
+/* Refuses options that cannot go together. */
+bool options_check(const struct options *options, struct udg_error *error);
+
+#endif

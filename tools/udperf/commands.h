@@ -1,0 +1,18 @@
+/* What main() dispatches to. Each command returns the exit status. */
+#ifndef UDPERF_COMMANDS_H
+#define UDPERF_COMMANDS_H
+
+#include "tools/udperf/cli/options.h"
+
+enum exit_status {
+	STATUS_RAN = 0, /* loss and recovered stalls included */
+	STATUS_FAILED = 1,
+	STATUS_USAGE = 2
+};
+
+int pair_command(const struct options *options); /* bw and lat */
+int drill_command(const struct options *options);
+int doctor_command(const struct options *options);
+int mesh_command(const struct options *options);
+
+#endif

@@ -1,0 +1,35 @@
+/*
+ * Lines for a person, from any thread. They keep clear of the live line, and control characters
+ * in them are replaced, since some of the text comes from the other end of a connection.
+ */
+#ifndef UDPERF_SUPPORT_CONSOLE_H
+#define UDPERF_SUPPORT_CONSOLE_H
+
+#include <stdio.h>
+
+#include "tools/udperf/support/util.h"
+
+/* Shown as colour on a terminal, unless NO_COLOR is set. */
+enum tone {
+	TONE_PLAIN,
+	TONE_STRONG,
+	TONE_GOOD,
+	TONE_WARNING,
+	TONE_BAD
+};
+
+void console_line(FILE *stream, enum tone tone, const char *format, ...) PRINTF_LIKE(3);
+
+/* "udperf: ..." on standard error. */
+void console_error(const char *format, ...) PRINTF_LIKE(1);
+
+bool console_is_terminal(FILE *stream);
+
+/* Replaces the live line on a terminal; elsewhere it is an ordinary line of standard output. */
+void console_live(const char *line);
+void console_live_end(void);
+
+/* For udg_config.on_log. */
+void console_log(enum udg_log_level level, const char *component, const char *line, void *user);
+
+#endif

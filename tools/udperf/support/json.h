@@ -1,0 +1,27 @@
+/* Jansson without the ceremony. A key that is missing or of the wrong type reads as zero or "". */
+#ifndef UDPERF_SUPPORT_JSON_H
+#define UDPERF_SUPPORT_JSON_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define REPORT_VERSION 1
+
+uint64_t get_count(const json_t *object, const char *key);
+double get_real(const json_t *object, const char *key);
+const char *get_text(const json_t *object, const char *key);
+bool get_flag(const json_t *object, const char *key);
+
+void put_count(json_t *object, const char *key, uint64_t value);
+void put_real(json_t *object, const char *key, double value);
+void put_text(json_t *object, const char *key, const char *value);
+void put_flag(json_t *object, const char *key, bool value);
+
+/* Shares the value that `from` has under `key`, if any. */
+void put_same(json_t *object, const char *key, const json_t *from);
+
+/* The one object on standard output. */
+void print_json(const json_t *object);
+
+#endif

@@ -1,0 +1,71 @@
+#include "tools/udperf/support/units.h"
+
+#include <inttypes.h>
+
+#include "tools/udperf/support/util.h"
+
+/* Three significant digits. */
+static int decimals(double value)
+{
+	if (value >= 99.95 || value == 0)
+		return 0;
+	return value >= 9.995 ? 1 : 2;
+}
+
+struct phrase show_count(uint64_t count)
+{
+	struct phrase phrase;
+	uint64_t group = 1;
+
+	while (count / group >= 1000)
+		group *= 1000;
+	string_format(phrase.text, sizeof(phrase.text), "%" PRIu64, count / group);
+	for (group /= 1000; group > 0; group /= 1000)
+		string_append(phrase.text, sizeof(phrase.text), ",%03" PRIu64,
+			      count / group % 1000);
+	return phrase;
+}
+
+struct phrase show_bytes(uint64_t bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB" };
+	struct phrase phrase;
+	size_t unit = 0;
+
+	for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
+		bytes /= 1024;
+	string_format(phrase.text, sizeof(phrase.text), "%" PRIu64 " %s", bytes, units[unit]);
+	return phrase;
+}
+
+static struct phrase scaled(double value, const char *const *prefixes, const char *unit)
+{
+	struct phrase phrase;
+
+	for (; value >= 999.5 && prefixes[1]; prefixes++)
+		value /= 1000;
+	string_format(phrase.text, sizeof(phrase.text), "%.*f %s%s", decimals(value), value,
+		      *prefixes, unit);
+	return phrase;
+}
+
+struct phrase show_rate(double rate, const char *unit)
+{
+	return scaled(rate, (const char *const[]){ "", "k", "M", "G", NULL }, unit);
+}
+
+struct phrase show_time(double seconds)
+{
+	return scaled(seconds * 1e6, (const char *const[]){ "u", "m", "", NULL }, "s");
+}
+
+struct phrase show_share(uint64_t part, uint64_t whole)
+{
+	const double percent = whole ? 100 * (double)part / (double)whole : 0;
+	struct phrase phrase = { "<0.01%" };
+
+	if (percent == 0 || percent >= 0.01)
+		string_format(phrase.text, sizeof(phrase.text), "%.*f%%", decimals(percent),
+			      percent);
+	return phrase;
+}

@@ -1,0 +1,17 @@
+/* Quantities for a person. The text is returned by value, to be used within one expression. */
+#ifndef UDPERF_SUPPORT_UNITS_H
+#define UDPERF_SUPPORT_UNITS_H
+
+#include <stdint.h>
+
+struct phrase {
+	char text[40];
+};
+
+struct phrase show_count(uint64_t count);		 /* 1,234,567 */
+struct phrase show_bytes(uint64_t bytes);		 /* 4 KiB, 1500 B */
+struct phrase show_rate(double rate, const char *unit);	 /* 1.23 Mmsg/s */
+struct phrase show_time(double seconds);		 /* 12.3 us, 250 ms */
+struct phrase show_share(uint64_t part, uint64_t whole); /* 4.97% */
+
+#endif
