@@ -1,0 +1,286 @@
+#include "poller/poller.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "poller/fd_binding.h"
+#include "poller/loop_binding.h"
+#include "poller/sentinel.h"
+#include "poller/time_ns.h"
+
+#define WAKE_BIT (1u << POLLER_SOURCE_WAKE)
+
+enum poller_state {
+	POLLER_AWAKE,	/* a turn is due */
+	POLLER_IN_TURN, /* the client is running */
+	POLLER_ASLEEP	/* armed: nothing is due until a source, the deadline or a kick says so */
+};
+
+struct poller {
+	enum poller_state state;
+	bool again;	  /* the client asked for another turn, by its result or by a kick */
+	bool no_sentinel; /* it could not be had, so busy polling asks the kernel each time */
+	uint32_t budget;
+	struct poller_client client;
+	uint64_t deadline_ns;
+	uint64_t spin_ns;
+	uint64_t spin_until_ns;
+	struct pollfd sources[POLLER_SOURCE_COUNT];
+	/* Each is NULL until its way of driving the poller is used. */
+	struct loop_binding *loop;
+	struct fd_binding *descriptor;
+	struct sentinel *sentinel;
+};
+
+/* Both bindings always show the state, so that the ways of driving a poller can be mixed. */
+static void stay_awake(struct poller *poller)
+{
+	poller->state = POLLER_AWAKE;
+	if (poller->loop)
+		loop_binding_wake(poller->loop);
+	if (poller->descriptor)
+		fd_binding_wake(poller->descriptor);
+}
+
+static void fall_asleep(struct poller *poller)
+{
+	poller->state = POLLER_ASLEEP;
+	if (poller->loop)
+		loop_binding_sleep(poller->loop, poller->deadline_ns);
+	if (poller->descriptor)
+		fd_binding_sleep(poller->descriptor, poller->deadline_ns);
+}
+
+/* Returns the work done, or -ESHUTDOWN once the poller is gone. */
+static inline int take_turn(struct poller *poller, uint64_t now_ns, uint32_t ready)
+{
+	const struct poller_turn turn = { .now_ns = now_ns,
+					  .ready = ready,
+					  .budget = poller->budget,
+					  .spinning = poller->state != POLLER_ASLEEP };
+	struct poller_result result;
+
+	poller->state = POLLER_IN_TURN;
+	poller->again = false;
+	result = poller->client.turn(poller->client.context, &turn);
+	if (result.finished) {
+		poller->client.finish(poller->client.context);
+		return -ESHUTDOWN;
+	}
+	poller->again |= result.again;
+	poller->deadline_ns = result.deadline_ns;
+	return (int)result.work;
+}
+
+/* Takes a turn and, if that finds nothing and the time for spinning is over, tries to sleep. */
+static int advance(struct poller *poller, uint64_t now_ns, uint32_t ready)
+{
+	int work = take_turn(poller, now_ns, ready);
+	bool may_sleep = false;
+
+	if (work == 0 && !poller->again && now_ns >= poller->spin_until_ns) {
+		poller->client.arm(poller->client.context);
+		/* What arrived before arm() took effect fires no wake-up, so look once more. */
+		now_ns = monotonic_ns();
+		work = take_turn(poller, now_ns, 0);
+		may_sleep = true;
+	}
+	if (work < 0)
+		return work;
+	if (work > 0)
+		poller->spin_until_ns = now_ns + poller->spin_ns;
+	if (may_sleep && work == 0 && !poller->again)
+		fall_asleep(poller);
+	else
+		stay_awake(poller);
+	return work;
+}
+
+static void run_from_loop(struct poller *poller, uint32_t ready)
+{
+	/* A callback may run the loop recursively. */
+	if (poller->state != POLLER_IN_TURN)
+		(void)advance(poller, monotonic_ns(), ready);
+}
+
+int poller_create(const struct poller_config *config, struct poller **poller)
+{
+	struct poller *created = malloc(sizeof(*created));
+
+	if (!created)
+		return -ENOMEM;
+	*created = (struct poller){ .budget = config->budget,
+				    .client = config->client,
+				    .deadline_ns = POLLER_NEVER,
+				    .spin_ns = config->spin_ns };
+	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+		created->sources[source] = (struct pollfd){ .fd = -1, .events = POLLIN };
+	if (config->loop) {
+		created->loop = loop_binding_create(config->loop, run_from_loop, created);
+		if (!created->loop) {
+			free(created);
+			return -ENOMEM;
+		}
+	}
+	stay_awake(created);
+	*poller = created;
+	return 0;
+}
+
+void poller_abandon(struct poller *poller)
+{
+	sentinel_abandon(poller->sentinel);
+	fd_binding_destroy(poller->descriptor);
+	loop_binding_destroy(poller->loop);
+	free(poller);
+}
+
+void poller_destroy(struct poller *poller)
+{
+	sentinel_destroy(poller->sentinel);
+	poller->sentinel = NULL;
+	poller_abandon(poller);
+}
+
+static void do_without_sentinel(struct poller *poller)
+{
+	sentinel_destroy(poller->sentinel);
+	poller->sentinel = NULL;
+	poller->no_sentinel = true;
+}
+
+static void tell_sentinel(struct poller *poller, enum poller_source source)
+{
+	if (poller->sentinel && source != POLLER_SOURCE_WAKE &&
+	    epoll_set_watch(&poller->sentinel->set, source, poller->sources[source].fd) < 0)
+		do_without_sentinel(poller);
+}
+
+int poller_watch(struct poller *poller, enum poller_source source, int fd)
+{
+	const int result =
+		poller->descriptor ? epoll_set_watch(&poller->descriptor->set, source, fd) : 0;
+
+	poller->sources[source].fd = result < 0 ? -1 : fd;
+	if (poller->loop)
+		loop_binding_watch(poller->loop, source, poller->sources[source].fd);
+	tell_sentinel(poller, source);
+	return result;
+}
+
+void poller_kick(struct poller *poller)
+{
+	poller->again = true;
+	if (poller->state == POLLER_ASLEEP)
+		stay_awake(poller);
+}
+
+/* Returns the sources that are ready, or -errno. `until_ns` may be zero, or POLLER_NEVER. */
+static int wait_for_sources(struct poller *poller, uint64_t until_ns)
+{
+	struct timespec timeout = { 0 };
+	int ready = 0;
+
+	if (until_ns != 0 && until_ns != POLLER_NEVER)
+		timeout = timespec_from_ns(ns_until(until_ns, monotonic_ns()));
+	if (ppoll(poller->sources, POLLER_SOURCE_COUNT, until_ns == POLLER_NEVER ? NULL : &timeout,
+		  NULL) < 0)
+		return -errno;
+	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+		if (poller->sources[source].revents)
+			ready |= 1 << source;
+	return ready;
+}
+
+int poller_process(struct poller *poller, uint64_t limit_ns)
+{
+	for (;;) {
+		const bool asleep = poller->state == POLLER_ASLEEP;
+		const int ready =
+			wait_for_sources(poller, asleep ? MIN(poller->deadline_ns, limit_ns) : 0);
+		uint64_t now_ns;
+		int work;
+
+		if (ready < 0)
+			return ready == -EINTR ? 0 : ready;
+		now_ns = monotonic_ns();
+		if (asleep && !ready && now_ns < poller->deadline_ns)
+			return 0;
+		work = advance(poller, now_ns, (uint32_t)ready);
+		/* Go on only after a turn in which nothing happened that the caller could await. */
+		if (work != 0 || asleep || poller->again || ((uint32_t)ready & ~WAKE_BIT) ||
+		    now_ns >= limit_ns)
+			return work;
+	}
+}
+
+static inline int spin_turn(struct poller *poller, uint32_t ready)
+{
+	const int work = take_turn(poller, monotonic_ns(), ready);
+
+	if (work >= 0)
+		poller->state = POLLER_AWAKE;
+	return work;
+}
+
+static void start_sentinel(struct poller *poller)
+{
+	poller->sentinel = sentinel_create();
+	poller->no_sentinel = !poller->sentinel;
+	tell_sentinel(poller, POLLER_SOURCE_EVENTS);
+	tell_sentinel(poller, POLLER_SOURCE_JOBS);
+}
+
+/* Out of line, to keep the common path short. */
+__attribute__((noinline)) static int spin_and_check_sources(struct poller *poller)
+{
+	int ready;
+	int work;
+
+	stay_awake(poller);
+	if (!poller->sentinel && !poller->no_sentinel)
+		start_sentinel(poller);
+	ready = wait_for_sources(poller, 0);
+	work = spin_turn(poller, ready < 0 ? 0 : (uint32_t)ready & ~WAKE_BIT);
+	if (work >= 0 && poller->sentinel && sentinel_is_alerted(poller->sentinel))
+		sentinel_resume(poller->sentinel);
+	return work;
+}
+
+int poller_spin(struct poller *poller)
+{
+	if (poller->state != POLLER_AWAKE || !poller->sentinel ||
+	    sentinel_is_alerted(poller->sentinel))
+		return spin_and_check_sources(poller);
+	return spin_turn(poller, 0);
+}
+
+static int bind_descriptor(struct poller *poller)
+{
+	struct fd_binding *binding;
+	int result = fd_binding_create(&binding);
+
+	if (result < 0)
+		return result;
+	for (enum poller_source source = 0; source < POLLER_SOURCE_COUNT && result == 0; source++)
+		result = epoll_set_watch(&binding->set, source, poller->sources[source].fd);
+	if (result < 0) {
+		fd_binding_destroy(binding);
+		return result;
+	}
+	if (poller->state == POLLER_ASLEEP)
+		fd_binding_sleep(binding, poller->deadline_ns);
+	else
+		fd_binding_wake(binding);
+	poller->descriptor = binding;
+	return 0;
+}
+
+int poller_fd(struct poller *poller)
+{
+	const int result = poller->descriptor ? 0 : bind_descriptor(poller);
+
+	return result < 0 ? result : poller->descriptor->set.fd;
+}
