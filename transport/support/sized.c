@@ -9,8 +9,7 @@
 /* No struct of ours will grow this large, so a bigger `size` was never set. */
 #define SIZE_LIMIT 4096u
 
-/* Returns the caller's `size`, or an error. */
-static int size_of(const void *theirs, const char *name, struct udg_error *error)
+int sized_check(const void *theirs, const char *name, struct udg_error *error)
 {
 	uint32_t size;
 
@@ -28,7 +27,7 @@ static int size_of(const void *theirs, const char *name, struct udg_error *error
 int sized_read(void *ours, size_t our_size, const void *theirs, const char *name,
 	       struct udg_error *error)
 {
-	const int size = size_of(theirs, name, error);
+	const int size = sized_check(theirs, name, error);
 	const uint8_t *bytes = theirs;
 
 	if (size < 0)
@@ -48,7 +47,7 @@ int sized_write(void *theirs, const void *ours, size_t our_size, const char *nam
 		struct udg_error *error)
 {
 	const size_t tag = sizeof(uint32_t);
-	const int size = size_of(theirs, name, error);
+	const int size = sized_check(theirs, name, error);
 	uint8_t *fields;
 
 	if (size < 0)

@@ -4,6 +4,9 @@
 
 #include <udgram.h>
 
+/* Returns the `size` of the caller's struct `name`, or -EINVAL if it cannot be one. */
+int sized_check(const void *theirs, const char *name, struct udg_error *error);
+
 /*
  * Copies the caller's struct `name` into ours. Fields that theirs lacks become zero; fields that
  * ours lacks must be zero, or it is -E2BIG.
