@@ -12,6 +12,11 @@
 #define ARENA_BANKS_MAX 3u
 #define ARENA_BANKS_MIN 2u
 
+/* What is not fixed shrinks no further than this. */
+#define ARENA_TX_DEPTH_MIN 8u
+#define ARENA_RX_DEPTH_MIN 4u
+#define ARENA_HELD_MIN 1u
+
 struct arena_request {
 	uint32_t tx_depth;
 	uint32_t rx_depth;

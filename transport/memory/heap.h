@@ -1,6 +1,6 @@
 /*
  * A bounded allocator over one private mapping, for messages of any size up to all of it.
- * It makes no system call after heap_init(), and touches a page only when it first hands it out.
+ * It makes no system call after heap_create(), and touches a page only when it first hands it out.
  */
 #ifndef UDGRAM_MEMORY_HEAP_H
 #define UDGRAM_MEMORY_HEAP_H

@@ -1,0 +1,85 @@
+/*
+ * The half of the registration pool that decides which chunks are registered: the bounds,
+ * eviction, and the one batch that is out at a time. reg_pool.c keeps the regions.
+ */
+#ifndef UDGRAM_MEMORY_REG_CACHE_H
+#define UDGRAM_MEMORY_REG_CACHE_H
+
+#include "transport/memory/reg_chunk.h"
+#include "transport/memory/reg_pool.h"
+
+struct reg_region {
+	const uint8_t *base;
+	size_t length;
+	struct reg_cache *cache;
+	uint32_t chunk_shift;
+	uint32_t loans;
+	bool refused; /* the device cannot register this kind of memory */
+	/* While it is first registered: chunks before `loaded` are done, up to `load_end`. */
+	struct list loading;
+	size_t loaded;
+	size_t load_end;
+	struct list node; /* on the pool's list */
+	size_t chunk_count;
+	struct reg_chunk *chunks[]; /* NULL where there is none */
+};
+
+struct reg_amount {
+	uint32_t count;
+	uint64_t bytes;
+};
+
+struct reg_cache {
+	struct list ready;   /* least recently used first */
+	struct list wanted;  /* for the next batch to register ... */
+	struct list retired; /* ... and to release */
+	struct list detached;
+	struct list spare;
+	struct list loading; /* of regions; if there is one, a batch is out */
+	uint32_t wanted_count;
+	struct reg_amount limit;
+	struct reg_amount kept;	     /* ready, detached or being registered */
+	struct reg_amount on_device; /* those, and the ones still to be released */
+	/* What the last shortage taught. It is forgotten after so many misses. */
+	uint64_t ceiling_bytes;
+	uint32_t misses_until_retry;
+	bool paused; /* evicting did not help either */
+	bool warned;
+	uint64_t lockable_bytes;
+	struct reg_pool_config config;
+	struct link *link; /* NULL once closed */
+	struct worker *worker;
+	struct reg_batch batch;
+	bool batch_is_out;
+};
+
+struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct link *link);
+
+/* Every region has been forgotten. The cache frees itself once its last batch is back. */
+void reg_cache_close(struct reg_cache *cache);
+
+/* Call reg_cache_forget() for every region next. */
+void reg_cache_set_link(struct reg_cache *cache, struct link *link);
+
+/* A region with no chunks yet, which free() releases; or NULL. */
+struct reg_region *reg_cache_new_region(struct reg_cache *cache, const void *base, size_t length);
+
+/* Registers as much of a new region as fits, and reports progress. */
+void reg_cache_load(struct reg_region *region);
+
+/* Asks for a chunk that a send would have liked. */
+void reg_cache_miss(struct reg_region *region, size_t index);
+
+/* Takes all its chunks from a region. Call reg_cache_submit() afterwards. */
+void reg_cache_forget(struct reg_region *region);
+
+/* Gives the helper thread what waits for it, unless it has a batch already. */
+void reg_cache_submit(struct reg_cache *cache);
+
+/* Deregisters, here and now, the forgotten chunks within these bytes that are still pinned. */
+void reg_cache_revoke(struct reg_cache *cache, const void *base, size_t length);
+
+/* For a detached chunk that has lost its last pin. */
+void reg_cache_release(struct reg_chunk *chunk);
+
+#endif
