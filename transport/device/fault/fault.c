@@ -1,0 +1,437 @@
+/* The fault device's operations: each one as the faults in force would have it. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "transport/device/fault/wrapper.h"
+#include "transport/support/error.h"
+
+#define DEAFENING_FAULTS                                                                           \
+	(FAULT_BIT(FAULT_QP_ERROR) | FAULT_BIT(FAULT_CQ_ERROR) | FAULT_BIT(FAULT_PORT_DOWN))
+
+/* Ends an operation with its result. */
+static int leave(struct fault_device *fault, int result)
+{
+	fault_device_leave(fault);
+	return result;
+}
+
+static void mirror_inner(struct fault_device *fault)
+{
+	fault->device.limits = fault->inner->limits;
+	fault->device.identity = fault->inner->identity;
+}
+
+static int fault_start(struct device *device, const struct queue_config *config,
+		       struct udg_error *error)
+{
+	struct fault_device *fault = to_fault(device);
+	struct queue_config inner_config = *config;
+	int result;
+
+	if (fault_queue_start(&fault->queue, config->tx_depth, config->log) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	inner_config.arena = fault_region_inner(&config->arena);
+	result = fault->inner->ops->start(fault->inner, &inner_config, error);
+	if (result < 0) {
+		fault_queue_fini(&fault->queue);
+		return result;
+	}
+	mirror_inner(fault);
+	fault->queue.feed->depth = device->limits.tx_depth;
+	fault_schedule_advance(&fault->plan->schedule, clock_now(fault->plan->clock));
+	fault_device_cure(fault, FAULT_CURE_REOPEN);
+	return leave(fault, 0);
+}
+
+static uint32_t fault_post_send(struct device *device, const struct tx_desc *descs, uint32_t count,
+				uint64_t first_id, int *error)
+{
+	struct fault_device *fault = to_fault(device);
+	uint32_t taken = 0;
+
+	if (fault_device_enter(fault) && fault->queue.feed->error != -ENODEV) {
+		taken = fault_queue_add(&fault->queue, descs, count, first_id);
+		lost_event_stirred(&fault->lost_event);
+		/* Again, for a fault that starts with the first data. */
+		if (fault_device_enter(fault))
+			fault_queue_pump(&fault->queue);
+		if (taken < count)
+			*error = -ENOMEM;
+	} else {
+		*error = -ENODEV;
+	}
+	fault_device_leave(fault);
+	return taken;
+}
+
+static bool loses_event(struct fault_device *fault)
+{
+	enum lost_event_verdict verdict;
+
+	if (likely(!fault_is_active(fault->plan, FAULT_EVENT_LOST)))
+		return false;
+	verdict = lost_event_polled(&fault->lost_event, fault_queue_has_completions(&fault->queue),
+				    clock_now(fault->plan->clock));
+	if (verdict == LOST_EVENT_FOUND)
+		fault_device_cure(fault, FAULT_CURE_POLL);
+	return verdict == LOST_EVENT_HIDE;
+}
+
+static int fault_poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
+{
+	struct fault_device *fault = to_fault(device);
+	struct fault_queue *queue = &fault->queue;
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	if (fault_is_active(fault->plan, FAULT_CQ_ERROR))
+		return leave(fault, -EOVERFLOW);
+	fault_queue_pump(queue);
+	(void)feed_reap(queue->feed);
+	if (queue->feed->error)
+		return leave(fault, queue->feed->error);
+	if (fault_device_holds_cqes(fault) || loses_event(fault))
+		return leave(fault, 0);
+	return leave(fault, (int)fault_queue_take_completions(queue, completions, max));
+}
+
+static void look_for_first_data(struct fault_device *fault, const struct rx_train *trains,
+				int count)
+{
+	struct fault_plan *plan = fault->plan;
+
+	for (int i = 0; i < count && plan->schedule.waits_for_data; i++)
+		if (!(trains[i].flags & RX_ERROR) &&
+		    fault_queue_is_data(&fault->queue, trains[i].data, trains[i].length))
+			fault_schedule_first_data(&plan->schedule, clock_now(plan->clock));
+}
+
+static int fault_poll_receive(struct device *device, struct rx_train *trains, uint32_t max)
+{
+	struct fault_device *fault = to_fault(device);
+	int count;
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	count = fault->inner->ops->poll_receive(fault->inner, trains, max);
+	fault->discarding = count > 0 && ((fault->shown & DEAFENING_FAULTS) || fault->gid_missing);
+	if (fault->discarding)
+		return leave(fault, 0);
+	look_for_first_data(fault, trains, count);
+	return leave(fault, count);
+}
+
+static int fault_arm(struct device *device, uint32_t wake_flags)
+{
+	struct fault_device *fault = to_fault(device);
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	if (wake_flags & WAKE_SEND)
+		fault->send_armed = true;
+	if (fault_is_active(fault->plan, FAULT_EVENT_LOST)) {
+		lost_event_armed(&fault->lost_event, wake_flags & WAKE_SEND);
+		wake_flags &= ~(uint32_t)WAKE_SEND;
+	}
+	return leave(fault, fault->inner->ops->arm(fault->inner, wake_flags));
+}
+
+static uint32_t fault_take_wakeups(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+	uint32_t fired = fault->inner->ops->take_wakeups(fault->inner);
+
+	if (fault_device_enter(fault) && fault_device_owes_wakeup(fault))
+		fired |= WAKE_SEND;
+	if (fired & WAKE_SEND) {
+		fault->send_armed = false;
+		lost_event_stirred(&fault->lost_event);
+	}
+	fault_device_leave(fault);
+	return fired;
+}
+
+static bool fault_next_event(struct device *device, struct device_event *event)
+{
+	struct fault_device *fault = to_fault(device);
+	const bool alive = fault_device_enter(fault);
+	bool found = fault_device_take_event(fault, event);
+
+	/* A dead device says nothing more, but the inner one's descriptor has to go quiet. */
+	while (!found && fault->inner->ops->next_event(fault->inner, event))
+		found = alive;
+	fault_device_leave(fault);
+	return found;
+}
+
+static int fault_resolve(struct device *device, const union netaddr *name, uint64_t token,
+			 struct route *route)
+{
+	struct fault_device *fault = to_fault(device);
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	return leave(fault, fault->inner->ops->resolve(fault->inner, name, token, route));
+}
+
+static int fault_join(struct device *device, const union netaddr *group, uint64_t token,
+		      struct route *route)
+{
+	struct fault_device *fault = to_fault(device);
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	return leave(fault, fault->inner->ops->join(fault->inner, group, token, route));
+}
+
+static void fault_cancel(struct device *device, uint64_t token)
+{
+	struct device *inner = to_fault(device)->inner;
+
+	inner->ops->cancel(inner, token);
+}
+
+static int fault_create_path(struct device *device, const struct route *route,
+			     struct device_path *path)
+{
+	struct fault_device *fault = to_fault(device);
+
+	return atomic_load(&fault->dead) ? -ENODEV
+					 : fault_path_create(&fault->handles, route, path);
+}
+
+static void fault_destroy_path(struct device *device, struct device_path *path)
+{
+	fault_path_destroy(&to_fault(device)->handles, path);
+}
+
+static int fault_register_memory(struct device *device, const void *address, size_t length,
+				 bool writable, struct device_region *region)
+{
+	struct fault_device *fault = to_fault(device);
+
+	if (atomic_load(&fault->dead))
+		return -ENODEV;
+	return fault_region_create(&fault->handles, atomic_load(&fault->plan->registration_limit),
+				   address, length, writable, region);
+}
+
+static void fault_deregister_memory(struct device *device, const struct device_region *region)
+{
+	fault_region_destroy(&to_fault(device)->handles, region);
+}
+
+static int fault_query(struct device *device, struct device_state *state)
+{
+	struct fault_device *fault = to_fault(device);
+	const int result =
+		fault_device_enter(fault) ? fault->inner->ops->query(fault->inner, state) : -ENODEV;
+
+	if (result < 0)
+		return leave(fault, result);
+	if (fault_is_active(fault->plan, FAULT_QP_ERROR) ||
+	    fault_is_active(fault->plan, FAULT_CQ_ERROR))
+		state->qp = QP_STATE_ERROR;
+	else if (state->qp == QP_STATE_READY)
+		state->qp = fault->queue.state;
+	if (fault_is_active(fault->plan, FAULT_PORT_DOWN))
+		state->port_up = false;
+	return leave(fault, 0);
+}
+
+static int fault_refresh(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+	int result;
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	if (fault->gid_missing)
+		return leave(fault, -EADDRNOTAVAIL);
+	result = fault->inner->ops->refresh(fault->inner);
+	mirror_inner(fault);
+	if (result >= 0 && fault_is_active(fault->plan, FAULT_GID_CHANGE)) {
+		fault_device_cure(fault, FAULT_CURE_REFRESH);
+		result = MAX(result, REFRESH_NEW_PATHS);
+	}
+	return leave(fault, result);
+}
+
+static int fault_resume(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+	struct device_state inner_state;
+	int result;
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	if (fault_is_active(fault->plan, FAULT_QP_ERROR))
+		return leave(fault, -EINVAL);
+	if (fault->queue.state != QP_STATE_SEND_ERROR)
+		return leave(fault, fault->inner->ops->resume(fault->inner));
+	/* The inner QP has not left RTS, unless it has had an error of its own. */
+	result = fault->inner->ops->query(fault->inner, &inner_state);
+	if (result == 0 && inner_state.qp != QP_STATE_READY)
+		result = fault->inner->ops->resume(fault->inner);
+	if (result == 0) {
+		fault->queue.state = QP_STATE_READY;
+		fault_device_cure(fault, FAULT_CURE_RESUME);
+	}
+	return leave(fault, result);
+}
+
+static int fault_drain(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+	const int result =
+		fault_device_enter(fault) ? fault->inner->ops->drain(fault->inner) : -ENODEV;
+
+	if (result == 0 || result == -EINPROGRESS) {
+		fault->queue.state = QP_STATE_ERROR;
+		fault_queue_pump(&fault->queue);
+	}
+	return leave(fault, result);
+}
+
+static int fault_reset(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+	const int result =
+		fault_device_enter(fault) ? fault->inner->ops->reset(fault->inner) : -ENODEV;
+
+	if (result < 0)
+		return leave(fault, result);
+	mirror_inner(fault);
+	feed_abandon(fault->queue.feed);
+	fault_queue_clear(&fault->queue);
+	fault_device_cure(fault, FAULT_CURE_RESET);
+	return leave(fault, 0);
+}
+
+/* The old feed is parked with the inner QP, which may still read what was posted from it. */
+static int fault_rebuild(struct device *device, struct parked_queue **parked)
+{
+	struct fault_device *fault = to_fault(device);
+	struct feed *old = fault->queue.feed;
+	struct feed *feed;
+	int result;
+
+	if (!fault_device_enter(fault))
+		return leave(fault, -ENODEV);
+	feed = feed_create(fault->inner, &fault->queue.line, old->depth);
+	result = feed ? fault->inner->ops->rebuild(fault->inner, &old->parked) : -ENOMEM;
+	if (result < 0) {
+		feed_destroy(feed);
+		return leave(fault, result);
+	}
+	mirror_inner(fault);
+	feed->staged = old->staged;
+	feed->posted = old->staged;
+	feed->tail = old->staged;
+	fault->queue.feed = feed;
+	fault->send_armed = false;
+	fault_queue_clear(&fault->queue);
+	fault_device_cure(fault, FAULT_CURE_REBUILD);
+	*parked = (struct parked_queue *)(void *)old;
+	return leave(fault, 0);
+}
+
+static void fault_destroy_parked(struct device *device, struct parked_queue *parked)
+{
+	struct device *inner = to_fault(device)->inner;
+	const struct feed *feed = (void *)parked;
+
+	inner->ops->destroy_parked(inner, feed->parked);
+}
+
+static void fault_release_parked(struct device *device, struct parked_queue *parked)
+{
+	struct device *inner = to_fault(device)->inner;
+	struct feed *feed = (void *)parked;
+
+	inner->ops->release_parked(inner, feed->parked);
+	feed_abandon(feed);
+	feed_destroy(feed);
+}
+
+static void fault_shutdown(struct device *device)
+{
+	struct device *inner = to_fault(device)->inner;
+
+	inner->ops->shutdown(inner);
+	device->deadline_ns = TIME_NEVER;
+}
+
+static void fault_destroy_queues(struct device *device)
+{
+	struct device *inner = to_fault(device)->inner;
+
+	inner->ops->destroy_queues(inner);
+}
+
+static void fault_destroy(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+
+	fault_queue_fini(&fault->queue);
+	fault_handles_fini(&fault->handles);
+	fault->inner->ops->destroy(fault->inner);
+	fault_plan_put(fault->plan);
+	free(fault);
+}
+
+static const struct device_ops fault_ops = {
+	.start = fault_start,
+	.post_send = fault_post_send,
+	.poll_send = fault_poll_send,
+	.poll_receive = fault_poll_receive,
+	.arm = fault_arm,
+	.take_wakeups = fault_take_wakeups,
+	.next_event = fault_next_event,
+	.resolve = fault_resolve,
+	.join = fault_join,
+	.cancel = fault_cancel,
+	.create_path = fault_create_path,
+	.destroy_path = fault_destroy_path,
+	.register_memory = fault_register_memory,
+	.deregister_memory = fault_deregister_memory,
+	.query = fault_query,
+	.refresh = fault_refresh,
+	.resume = fault_resume,
+	.drain = fault_drain,
+	.reset = fault_reset,
+	.rebuild = fault_rebuild,
+	.destroy_parked = fault_destroy_parked,
+	.release_parked = fault_release_parked,
+	.shutdown = fault_shutdown,
+	.destroy_queues = fault_destroy_queues,
+	.destroy = fault_destroy,
+};
+
+int fault_device_open(struct fault_plan *plan, device_open_fn *open,
+		      const struct device_config *config, struct device **device,
+		      struct udg_error *error)
+{
+	struct fault_device *fault;
+	int result;
+
+	if (clock_now(plan->clock) < atomic_load(&plan->gone_until_ns))
+		return error_set(error, -ENODEV, "the device is gone; wait for it to return");
+	fault = calloc(1, sizeof(*fault));
+	if (!fault)
+		return error_set(error, -ENOMEM, "out of memory");
+	result = open(config, &fault->inner, error);
+	if (result < 0) {
+		free(fault);
+		return result;
+	}
+	fault->device = *fault->inner;
+	fault->device.ops = &fault_ops;
+	fault->device.self = &fault->self;
+	fault->self.mtu = fault->device.caps.mtu;
+	fault->plan = fault_plan_get(plan);
+	fault_handles_init(&fault->handles, fault->inner);
+	fault_queue_init(&fault->queue, plan, &fault->handles, config->flags & UDG_RAW);
+	*device = &fault->device;
+	return 0;
+}
