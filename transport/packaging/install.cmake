@@ -21,6 +21,22 @@ if(TARGET udperf)
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()
 
+# Each function that a page names, other than the page's own, gets an alias for it.
+file(GLOB pages CONFIGURE_DEPENDS docs/man/*.3)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM first)
+  file(STRINGS ${page} name_line REGEX "^${first}, " LIMIT_COUNT 1)
+  string(REGEX MATCHALL "udg_[a-z0-9_]+" others "${name_line}")
+  list(REMOVE_ITEM others ${first})
+  foreach(name IN LISTS others)
+    file(CONFIGURE OUTPUT man3/${name}.3 CONTENT ".so man3/${first}.3\n")
+    install(FILES ${PROJECT_BINARY_DIR}/man3/${name}.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
+  endforeach()
+endforeach()
+install(FILES docs/man/udgram.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
+
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
 
