@@ -1,0 +1,145 @@
+"""udgram's own runs: udperf, and the small programs for what udperf does not show."""
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import callgrind
+from harness import (Bench, BenchError, Command, Contender, Figures, free_port, pair, run_alone,
+                     run_pair)
+from others import PROFILED_SENDS
+
+SOAK_FAULTS = ",".join([
+    "stall@1s/3s", "event-lost@2s/5s", "send-error@3s/7s", "qp-error@4s/11s", "cqe-hold@5s/13s",
+    "wedge@6s/17s", "cq-error@7s/19s", "port-down@8s+300ms/23s", "gid-change@9s/29s",
+    "device-fatal@10s+300ms/31s", "drop=1%", "dup=1%", "reorder=1%"])
+
+
+def udperf_commands(bench: Bench, test: str, port: int,
+                    *options: object) -> tuple[Command, Command]:
+    server = [bench.build / "udperf", test, "--backend", bench.backend, "--bind", bench.address,
+              "-p", port]
+    return server, [*server, bench.address, "--json", *options, *bench.udperf_options]
+
+
+def figures_of(report: dict[str, Any]) -> Figures:
+    if report.get("corrupt") or not report["received"]:
+        raise BenchError(f"udperf's run is no basis for a figure: {report}")
+    flat = report | report.get("latency_us", {})
+    return {key: value for key, value in flat.items() if isinstance(value, (int, float))}
+
+
+def udperf(arguments: str) -> Contender:
+    def run(bench: Bench) -> Figures:
+        test, *options = arguments.split()
+        port = free_port()
+        commands = udperf_commands(bench, test, port, "-D", bench.seconds, *options)
+        return figures_of(json.loads(run_pair(*commands, port)[1]))
+    return Contender(f"udperf {arguments}", run)
+
+
+def recovery(fault: str, timeout_ms: int) -> Contender:
+    duration_ms = 400 + 5 * timeout_ms  # longer than either target allows for the cure
+    traffic = udperf(f"bw -s 64 -D {duration_ms}ms --fault {fault}@200ms "
+                     f"--stall-timeout {timeout_ms}ms")
+
+    def run(bench: Bench) -> Figures:
+        figures = traffic.run(bench)
+        if not figures["recoveries"]:
+            raise BenchError(f"{traffic.name} made no recovery")
+        return figures
+    return Contender(f"udperf, {fault} at {timeout_ms} ms", run)
+
+
+def profile_both_sides(bench: Bench) -> Figures:
+    # The udp device does so little for each send that it needs more of them to outweigh noise.
+    scale = 1 if bench.backend == "verbs" else 32
+
+    def path(side: str, length: str) -> Path:
+        return bench.output / f"udperf-{bench.backend}-{side}.{length}"
+
+    for length, sends in PROFILED_SENDS.items():
+        port = free_port()
+        server, client = udperf_commands(bench, "bw", port, "-s", 64, "-n", scale * sends)
+        run_pair(callgrind.under_callgrind(server, path("receiver", length)),
+                 callgrind.under_callgrind(client, path("sender", length)), port)
+    further_sends = scale * (PROFILED_SENDS["long"] - PROFILED_SENDS["short"])
+    sender, receiver = (
+        callgrind.for_each_send(path(side, "short"), path(side, "long"), further_sends)
+        for side in ("sender", "receiver"))
+    if not sender["watchdog"]:
+        raise BenchError("the profile names no watchdog source; is debug information missing?")
+    return {"instructions": sender["instructions"],
+            "watchdog_percent": 100 * sender["watchdog"] / sender["instructions"],
+            "allocations": 1000 * (sender["allocations"] + receiver["allocations"]),
+            "system_calls": 1000 * (sender["system_calls"] + receiver["system_calls"])}
+
+
+def idle(bench: Bench) -> Figures:
+    return dict(json.loads(run_alone([bench.program("idle"), bench.backend, bench.address, 5])))
+
+
+def peers(count: int, profiled: bool) -> Contender:
+    def run(bench: Bench) -> Figures:
+        port = free_port()
+        profile = bench.output / f"peers-{count}"
+        hub: Command = [bench.program("peers"), "hub", port, count]
+        if profiled:
+            hub = callgrind.under_callgrind(hub, profile, "--toggle-collect=send_in_turn*")
+        output, _ = run_pair(hub, [bench.program("peers"), "visit", port, count], port, "udp")
+        figures: Figures = json.loads(output)
+        if profiled:
+            return {"instructions": callgrind.read(profile)["instructions"] / figures["sends"]}
+        return figures
+    return Contender(f"{count:,} peers" + (" under callgrind" if profiled else ""), run,
+                     repeated=False)
+
+
+def zero_copy(size: int, mode: str) -> Contender:
+    def run(bench: Bench) -> Figures:
+        return dict(json.loads(run_alone(
+            [bench.program("zero_copy"), bench.backend, bench.address, bench.seconds / 4, size,
+             mode])))
+    return Contender(f"{mode}, {size} B", run)
+
+
+def footprint(pid: int) -> tuple[int, int]:
+    """Private memory in KiB, and open descriptors."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def growth(samples: list[int]) -> int:
+    """From the second quarter of the run to the last. Medians pass over a recovery under way."""
+    quarter = len(samples) // 4
+    early, late = sorted(samples[quarter:2 * quarter]), sorted(samples[-quarter:])
+    return late[quarter // 2] - early[quarter // 2]
+
+
+def soak(options: str) -> Contender:
+    def run(bench: Bench) -> Figures:
+        port = free_port()
+        commands = udperf_commands(
+            bench, "bw", port, "-D", bench.soak_seconds, "--verify", "-e", "--rate", 2000,
+            "--stall-timeout", "100ms", "--fault", SOAK_FAULTS, *options.split())
+        samples: list[list[tuple[int, int]]] = []
+        with pair(*commands, port) as sides:
+            for _ in range(96):
+                time.sleep(bench.soak_seconds / 100)
+                for side in sides:
+                    if side.child.poll() is not None:
+                        raise side.error("ended early")
+                samples.append([footprint(side.child.pid) for side in sides])
+            time.sleep(bench.soak_seconds * 4 / 100)
+            report = figures_of(json.loads(sides[1].finish()))
+        outcomes = report["tx_ok"] + report["tx_unknown"] + report["tx_failed"]
+        return report | {
+            "memory_growth": growth([sum(memory for memory, _ in both) for both in samples]),
+            "descriptor_growth": growth([sum(fds for _, fds in both) for both in samples]),
+            "unaccounted": abs(report["sent"] - outcomes)}
+    return Contender(f"soak {options}", run, repeated=False)
+
+
+PROFILE = Contender("udperf under callgrind", profile_both_sides, repeated=False)
+IDLE = Contender("an idle endpoint", idle, repeated=False)

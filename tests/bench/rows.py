@@ -1,0 +1,112 @@
+"""What is measured on each device, against what, and the target."""
+from collections.abc import Iterator
+
+import others
+import ours
+from table import Row, Target
+
+HEADER_BYTES = 24
+TUNED = "-l 32 -Q 32"
+RATE = "msgs_per_s"
+
+
+def at_least(times: float, within_spread: bool = False) -> Target:
+    return Target("≥", times, relative=True, within_spread=within_spread)
+
+
+def at_most(times: float) -> Target:
+    return Target("≤", times, relative=True)
+
+
+def verbs_rows() -> Iterator[Row]:
+    small = ours.udperf("bw -s 64")
+    yield Row("instructions", "Instructions for each 64 B send", "instructions", ours.PROFILE,
+              Target("≤", 190), [others.ib_send_bw_profile(f"{TUNED} -I 64")])
+    yield Row("rate", "64 B packets a second", RATE, small, at_least(1, within_spread=True),
+              [others.ib_send_bw(64, TUNED)])
+    yield Row("rate-ucx", "64 B packets a second", RATE, small, at_least(1.2),
+              [others.ucx_am_bw("short"), others.ucx_am_bw("bcopy")])
+    yield Row("rate-large", "4000 B packets a second", RATE, ours.udperf("bw -s 4000"),
+              at_least(1, within_spread=True), [others.ib_send_bw(4000, TUNED)])
+    yield Row("coalesce", "64 B messages a second, packed", RATE,
+              ours.udperf("bw -s 64 --coalesce"), at_least(20),
+              [others.ib_send_bw(64, TUNED), others.ib_send_bw(64)])
+    yield Row("latency", "Median latency, 64 B, µs", "p50", ours.udperf("lat -s 64"),
+              at_most(1.1), [others.IB_SEND_LAT])
+    yield Row("ping-pong", "Reliable 64 KiB, mean one way, µs", "mean",
+              ours.udperf("lat -s 64k --reliable"), Target("<", 1, relative=True),
+              [others.fi_pingpong("verbs")])
+    yield from overhead_rows()
+    yield Row("system-calls", "System calls of ours in 1000 sends", "system_calls", ours.PROFILE,
+              Target("≤", 0))
+    yield Row("locked", "Locked by a default endpoint, MiB", "locked_mib", ours.IDLE,
+              Target("≤", 4))
+    for size in (256, 4000, 65536, 1 << 20):
+        for mode, how in (("each", "registered for each send"), ("8", "pool of 8"),
+                          ("32", "pool of 32"), ("64", "pool of 64")):
+            yield Row("zero-copy", f"MiB/s at {size} B, {how}", "mib_per_s",
+                      ours.zero_copy(size, mode), None, [ours.zero_copy(size, "copy")])
+
+
+def udp_rows() -> Iterator[Row]:
+    small = ours.udperf("bw -s 64")
+    raw_small = others.raw_socket("gso", 64 + HEADER_BYTES)
+    bulk = "bw -s 1M --reliable"
+    yield Row("rate", "64 B datagrams a second", RATE, small, at_least(0.8), [raw_small])
+    yield Row("rate-plain", "64 B datagrams a second", RATE, small, at_least(10),
+              [others.raw_socket("plain", 64)])
+    yield Row("rate-sockperf", "64 B datagrams a second", RATE, small, at_least(30),
+              [others.SOCKPERF_TP])
+    yield Row("coalesce", "64 B messages a second, reliable and packed", RATE,
+              ours.udperf("bw -s 64 --reliable --coalesce"), at_least(2), [raw_small])
+    yield Row("rate-large", "1024 B datagrams a second", RATE, ours.udperf("bw -s 1024"),
+              at_least(0.8), [others.raw_socket("gso", 1024 + HEADER_BYTES)])
+    yield Row("latency", "Median latency, 64 B, µs", "p50", ours.udperf("lat -s 64"),
+              at_most(1.1), [others.SOCKPERF_PP])
+    yield Row("ping-pong", "Reliable 64 KiB, mean one way, µs", "mean",
+              ours.udperf("lat -s 64k --reliable"), at_most(0.2), [others.fi_pingpong("udp")])
+    yield Row("bulk", "Reliable bulk, Gbit/s", "gbits_per_s", ours.udperf(bulk), at_least(1),
+              [others.IPERF3])
+    yield Row("bulk-loss", "Reliable bulk at 1% loss, Gbit/s", "gbits_per_s",
+              ours.udperf(f"{bulk} --fault drop=1%"), at_least(0.5), [ours.udperf(bulk)])
+    yield Row("instructions", "Instructions for each 64 B send", "instructions", ours.PROFILE)
+    yield from overhead_rows()
+    yield from recovery_rows()
+    yield Row("peer-memory", "Bytes for an idle peer", "bytes_per_peer",
+              ours.peers(10_000, profiled=False), Target("≤", 512))
+    yield Row("peer-scaling", "Instructions for each send among 10,000 peers", "instructions",
+              ours.peers(10_000, profiled=True), at_most(1.5), [ours.peers(10, profiled=True)])
+
+
+def overhead_rows() -> Iterator[Row]:
+    yield Row("watchdog", "Watchdog and recorder, % of a send's instructions", "watchdog_percent",
+              ours.PROFILE, Target("≤", 2))
+    yield Row("allocations", "Allocations in 1000 sends", "allocations", ours.PROFILE,
+              Target("≤", 0))
+    yield Row("idle", "Idle endpoint, % of a core", "cpu_percent", ours.IDLE, Target("<", 1))
+
+
+def recovery_rows() -> Iterator[Row]:
+    for timeout in (20, 250):
+        for fault, longest_gap in (("stall", 1.25 * timeout + 30), ("wedge", 4 * timeout + 100)):
+            run = ours.recovery(fault, timeout)
+            case = f"`{fault}` at a {timeout} ms timeout"
+            yield Row("recovery", f"{case}: gap, ms", "max_gap_ms", run, Target("≤", longest_gap))
+            yield Row("recovery", f"{case}: longest call, ms", "max_loop_block_ms", run,
+                      Target("<", 50))
+
+
+def soak_rows() -> Iterator[Row]:
+    for name, options in (("soak", "-s 1024"), ("soak-reliable", "-s 8k --reliable")):
+        run = ours.soak(options)
+        yield Row(name, "Recoveries", "recoveries", run, Target("≥", 1))
+        yield Row(name, "Messages received", "received", run)
+        yield Row(name, "Messages without exactly one outcome", "unaccounted", run, Target("≤", 0))
+        yield Row(name, "Growth of memory, KiB", "memory_growth", run, Target("≤", 1024))
+        yield Row(name, "Growth of descriptors", "descriptor_growth", run, Target("≤", 0))
+        if "--reliable" in options:
+            yield Row(name, "Messages lost", "lost", run, Target("≤", 0))
+
+
+USUAL = {"verbs": list(verbs_rows()), "udp": list(udp_rows())}
+ON_REQUEST = list(soak_rows())
