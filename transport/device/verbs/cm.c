@@ -1,0 +1,237 @@
+/* The loop's side of the CM. */
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "transport/device/verbs/cm_shared.h"
+#include "transport/device/verbs/result.h"
+#include "transport/support/error.h"
+
+/* Cancelled requests count until they are freed, so a stuck thread cannot let them pile up. */
+#define REQUESTS_MAX 65536u
+
+/* How long cm_stop() gives the thread to read the requests that have come in. */
+#define STOP_WAIT_MS 20
+
+static int reserve_port(struct cm *cm, union netaddr *address, struct udg_error *error)
+{
+	const int result = cm_id_bind(cm->local.channel, address, &cm->listener);
+
+	if (result == -EADDRINUSE)
+		return error_set(error, result,
+				 "the RDMA port %s is in use. Choose another, or 0 for a free one.",
+				 netaddr_text(address).text);
+	if (result < 0)
+		return error_set(error, result, "cannot bind the RDMA port %s: %s.%s",
+				 netaddr_text(address).text, error_text(result),
+				 result == -EACCES ? " Choose a port above 1023." : "");
+	netaddr_set_port(address, be16toh(rdma_get_src_port(cm->listener)));
+	cm->local.address = *address;
+	return 0;
+}
+
+int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *record, bool needs_grh,
+	    struct udg_error *error)
+{
+	struct cm *made = calloc(1, sizeof(*made));
+	int result = 0;
+
+	if (!made)
+		return error_set(error, -ENOMEM, "out of memory");
+	made->local.record = *record;
+	made->local.needs_grh = needs_grh;
+	pthread_mutex_init(&made->lock, NULL);
+	list_init(&made->live);
+	list_init(&made->waiting);
+	list_init(&made->answered);
+	list_init(&made->ended);
+	made->work_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	made->answer_fd = made->work_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (made->answer_fd < 0)
+		result = error_set(error, verbs_errno(),
+				   "cannot make a descriptor: %s. See `ulimit -n`.",
+				   error_text(errno));
+	if (result == 0)
+		result = cm_channel_open(&made->local.channel, error);
+	if (result == 0)
+		result = reserve_port(made, address, error);
+	if (result == 0)
+		*cm = made;
+	else
+		cm_destroy(made);
+	return result;
+}
+
+int cm_start(struct cm *cm, uint32_t qpn)
+{
+	const int result = cm_listen(cm->listener);
+	sigset_t every;
+	sigset_t saved;
+	int failure;
+
+	if (result < 0)
+		return result;
+	cm_set_qpn(cm, qpn);
+	/* Signals are the application's, so the thread starts with all of them blocked. */
+	sigfillset(&every);
+	pthread_sigmask(SIG_SETMASK, &every, &saved);
+	failure = pthread_create(&cm->thread, NULL, cm_thread_main, cm);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	cm->has_thread = failure == 0;
+	return -failure;
+}
+
+void cm_set_qpn(struct cm *cm, uint32_t qpn)
+{
+	atomic_store(&cm->qpn, qpn);
+}
+
+static void unlock_and_wake_thread(struct cm *cm)
+{
+	pthread_mutex_unlock(&cm->lock);
+	eventfd_write(cm->work_fd, 1);
+}
+
+void cm_listen_again(struct cm *cm)
+{
+	pthread_mutex_lock(&cm->lock);
+	cm->must_listen_again = true;
+	unlock_and_wake_thread(cm);
+}
+
+int cm_ask(struct cm *cm, const union netaddr *name, bool is_group, uint64_t token)
+{
+	struct cm_request *request = calloc(1, sizeof(*request));
+
+	if (!request)
+		return -ENOMEM;
+	request->token = token;
+	request->query.name = *name;
+	request->query.is_group = is_group;
+	pthread_mutex_lock(&cm->lock);
+	if (cm->request_count == REQUESTS_MAX) {
+		pthread_mutex_unlock(&cm->lock);
+		free(request);
+		return -ENOBUFS;
+	}
+	cm->request_count++;
+	list_append(&cm->live, &request->live);
+	list_append(&cm->waiting, &request->queued);
+	unlock_and_wake_thread(cm);
+	return 0;
+}
+
+/* Under the lock. Once that is dropped, the request may be gone. */
+static void end_request(struct cm *cm, struct cm_request *request)
+{
+	request->is_ended = true;
+	list_remove(&request->live);
+	list_remove(&request->queued);
+	list_append(&cm->ended, &request->queued);
+}
+
+void cm_cancel(struct cm *cm, uint64_t token)
+{
+	list_for_each(node, &cm->live) {
+		struct cm_request *request = container_of(node, struct cm_request, live);
+
+		if (request->token == token) {
+			pthread_mutex_lock(&cm->lock);
+			end_request(cm, request);
+			unlock_and_wake_thread(cm);
+			return;
+		}
+	}
+}
+
+int cm_fd(const struct cm *cm)
+{
+	return cm->answer_fd;
+}
+
+/* Under the lock. */
+static bool take_answer(struct cm *cm, struct cm_answer *answer)
+{
+	struct cm_request *request;
+
+	*answer = (struct cm_answer){ 0 };
+	if (cm->device_removed || cm->address_changed) {
+		answer->event.type =
+			cm->device_removed ? DEVICE_EVENT_FATAL : DEVICE_EVENT_ADDRESS_CHANGE;
+		cm->device_removed = false;
+		cm->address_changed = false;
+		return true;
+	}
+	if (list_is_empty(&cm->answered))
+		return false;
+	request = container_of(list_pop(&cm->answered), struct cm_request, queued);
+	answer->is_group = request->query.is_group;
+	answer->event = (struct device_event){ .type = DEVICE_EVENT_RESOLVED,
+					       .error = request->error,
+					       .token = request->token,
+					       .route = request->route };
+	if (!answer->is_group || request->error) {
+		end_request(cm, request);
+		eventfd_write(cm->work_fd, 1);
+	}
+	return true;
+}
+
+bool cm_next_answer(struct cm *cm, struct cm_answer *answer)
+{
+	eventfd_t count;
+	bool found;
+
+	pthread_mutex_lock(&cm->lock);
+	found = take_answer(cm, answer);
+	if (!found) /* the thread writes it under the lock, so no answer slips between */
+		eventfd_read(cm->answer_fd, &count);
+	pthread_mutex_unlock(&cm->lock);
+	return found;
+}
+
+static bool channel_runs_empty(const struct cm *cm)
+{
+	struct pollfd channel = { .fd = cm->local.channel->fd, .events = POLLIN };
+
+	for (int waited_ms = 0; poll(&channel, 1, 0) != 0; waited_ms++) {
+		if (waited_ms == STOP_WAIT_MS)
+			return false;
+		poll(NULL, 0, 1);
+	}
+	return true;
+}
+
+void cm_stop(struct cm *cm)
+{
+	/*
+	 * Destroying the listener refuses its unread requests and waits for the refusals to leave.
+	 * If the thread is not reading them, the port is stalled: then it is the thread that waits.
+	 */
+	if (!cm->has_thread || channel_runs_empty(cm))
+		cm_close_listener(cm);
+	pthread_mutex_lock(&cm->lock);
+	cm->stopping = true;
+	while (!list_is_empty(&cm->live))
+		end_request(cm, container_of(cm->live.next, struct cm_request, live));
+	unlock_and_wake_thread(cm);
+}
+
+void cm_destroy(struct cm *cm)
+{
+	if (!cm)
+		return;
+	cm_stop(cm);
+	if (cm->has_thread)
+		pthread_join(cm->thread, NULL);
+	if (cm->local.channel)
+		rdma_destroy_event_channel(cm->local.channel);
+	if (cm->answer_fd >= 0)
+		close(cm->answer_fd);
+	if (cm->work_fd >= 0)
+		close(cm->work_fd);
+	pthread_mutex_destroy(&cm->lock);
+	free(cm);
+}

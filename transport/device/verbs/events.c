@@ -1,0 +1,266 @@
+/* Wake-ups, and the three sources of events: the device, the CM, and what we notice ourselves. */
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "transport/device/verbs/result.h"
+#include "transport/device/verbs/state.h"
+
+static int watch(int epoll_fd, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return verbs_result(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event));
+}
+
+int verbs_events_open(struct verbs_state *verbs)
+{
+	struct device *device = &verbs->device;
+	const int async_fd = verbs->port.context->async_fd;
+	int result;
+
+	verbs->domain.channel = ibv_create_comp_channel(verbs->port.context);
+	if (!verbs->domain.channel)
+		return verbs_errno();
+	device->wake_fd = verbs->domain.channel->fd;
+	device->event_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (device->event_fd < 0)
+		return verbs_errno();
+	verbs->events.notice_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (verbs->events.notice_fd < 0)
+		return verbs_errno();
+	result = verbs_never_block(device->wake_fd);
+	if (result == 0)
+		result = verbs_never_block(async_fd);
+	if (result == 0)
+		result = watch(device->event_fd, async_fd);
+	if (result == 0)
+		result = watch(device->event_fd, verbs->events.notice_fd);
+	if (result == 0)
+		result = watch(device->event_fd, cm_fd(verbs->cm));
+	return result;
+}
+
+void verbs_events_close(struct verbs_state *verbs)
+{
+	if (verbs->events.notice_fd >= 0)
+		close(verbs->events.notice_fd);
+	if (verbs->device.event_fd >= 0)
+		close(verbs->device.event_fd);
+	if (verbs->domain.channel)
+		ibv_destroy_comp_channel(verbs->domain.channel);
+}
+
+void verbs_raise(struct verbs_state *verbs, enum device_event_type type)
+{
+	struct verbs_events *events = &verbs->events;
+
+	if (events->is_gone)
+		return;
+	if (type == DEVICE_EVENT_FATAL) {
+		/* A removed device's descriptor reports an error for good. */
+		epoll_ctl(verbs->device.event_fd, EPOLL_CTL_DEL, verbs->port.context->async_fd,
+			  NULL);
+		events->is_gone = true;
+	}
+	if (type == DEVICE_EVENT_CQ_ERROR)
+		verbs->recovery.srq_is_suspect = true;
+	if (!events->notices)
+		eventfd_write(events->notice_fd, 1);
+	events->notices |= 1u << type;
+}
+
+void verbs_withdraw(struct verbs_state *verbs, enum device_event_type type)
+{
+	struct verbs_events *events = &verbs->events;
+	eventfd_t count;
+
+	if (events->notices == 1u << type)
+		eventfd_read(events->notice_fd, &count);
+	events->notices &= ~(1u << type);
+}
+
+/* After a failed read from one of the device's descriptors. */
+static void check_read_error(struct verbs_state *verbs)
+{
+	if (errno != EAGAIN && errno != EINTR)
+		verbs_raise(verbs, DEVICE_EVENT_FATAL);
+}
+
+int verbs_arm(struct device *device, uint32_t wake_flags)
+{
+	struct verbs_state *verbs = verbs_of(device);
+	int result = 0;
+
+	verbs->events.armed |= wake_flags;
+	if (wake_flags & WAKE_RECEIVE)
+		result = verbs_result(ibv_req_notify_cq(verbs->queues.receive_cq, 0));
+	if (result == 0 && (wake_flags & WAKE_SEND))
+		result = verbs_result(ibv_req_notify_cq(verbs->queues.send_cq, 0));
+	return result;
+}
+
+uint32_t verbs_take_wakeups(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+	uint32_t fired = 0;
+	struct ibv_cq *cq;
+	void *context;
+
+	while (ibv_get_cq_event(verbs->domain.channel, &cq, &context) == 0) {
+		if (cq == verbs->queues.receive_cq)
+			fired |= WAKE_RECEIVE;
+		else if (cq == verbs->queues.send_cq)
+			fired |= WAKE_SEND;
+		/* One by one, to its own CQ: a parked CQ's destruction may be waiting for it. */
+		ibv_ack_cq_events(cq, 1);
+	}
+	check_read_error(verbs);
+	verbs->events.armed &= ~fired;
+	return fired;
+}
+
+static void owe_new_paths(struct verbs_state *verbs)
+{
+	verbs->recovery.owed = MAX(verbs->recovery.owed, REFRESH_NEW_PATHS);
+}
+
+/* Returns true if the transport must hear of it, as *type. */
+static bool read_port_event(struct verbs_state *verbs, enum ibv_event_type event,
+			    enum device_event_type *type)
+{
+	*type = DEVICE_EVENT_ADDRESS_CHANGE;
+	switch (event) {
+	case IBV_EVENT_PORT_ERR:
+		*type = DEVICE_EVENT_PORT_DOWN;
+		return true;
+	case IBV_EVENT_PORT_ACTIVE:
+		*type = DEVICE_EVENT_PORT_UP;
+		owe_new_paths(verbs);
+		return true;
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+		/* Other addresses and partitions come and go on the same port. */
+		return verbs->recovery.owed != REFRESH_UNCHANGED ||
+		       !verbs_port_tables_hold(&verbs->port);
+	default:
+		owe_new_paths(verbs);
+		return true;
+	}
+}
+
+/* Likewise. Parked queues and the device's other ports have events too. */
+static bool read_async_event(struct verbs_state *verbs, const struct ibv_async_event *event,
+			     enum device_event_type *type)
+{
+	const struct verbs_queues *queues = &verbs->queues;
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		*type = DEVICE_EVENT_QP_ERROR;
+		return event->element.qp == queues->qp;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		if (event->element.qp != queues->qp)
+			return false;
+		/* With an SRQ, nothing else tells an idle receiver that its QP is in ERR. */
+		verbs_check_after_receive_error(verbs);
+		verbs->recovery.last_wqe_reached = verbs->recovery.phase != VERBS_RUNNING;
+		return false;
+	case IBV_EVENT_CQ_ERR:
+		if (event->element.cq == queues->send_cq || event->element.cq == queues->receive_cq)
+			verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
+		return false;
+	case IBV_EVENT_SRQ_ERR:
+		/* It has the cure of a broken CQ: new queues. */
+		if (queues->srq && event->element.srq == queues->srq->handle)
+			verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
+		return false;
+	case IBV_EVENT_DEVICE_FATAL:
+		verbs_raise(verbs, DEVICE_EVENT_FATAL);
+		return false;
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_GID_CHANGE:
+	case IBV_EVENT_PKEY_CHANGE:
+	case IBV_EVENT_LID_CHANGE:
+	case IBV_EVENT_SM_CHANGE:
+	case IBV_EVENT_CLIENT_REREGISTER:
+		return event->element.port_num == verbs->port.number &&
+		       read_port_event(verbs, event->event_type, type);
+	default:
+		return false;
+	}
+}
+
+static bool next_async_event(struct verbs_state *verbs, struct device_event *event)
+{
+	struct ibv_async_event async;
+	bool matters = false;
+
+	while (!matters && !verbs->events.is_gone) {
+		if (ibv_get_async_event(verbs->port.context, &async)) {
+			check_read_error(verbs);
+			break;
+		}
+		log_debug(verbs->log, LOG_DEVICE, "%s reports: %s", verbs->device.identity.name,
+			  ibv_event_type_str(async.event_type));
+		matters = read_async_event(verbs, &async, &event->type);
+		ibv_ack_async_event(&async);
+	}
+	return matters;
+}
+
+static void finish_resolution(struct verbs_state *verbs, bool is_group, struct device_event *event)
+{
+	struct fabric_address *address = &event->route.address;
+
+	if (event->error == 0 && verbs->port.is_roce) {
+		/* Make it the same as the source of a packet from there. */
+		address->lid = 0;
+		address->flags = verbs->device.identity.address.flags;
+	}
+	if (is_group && event->error == 0)
+		event->error =
+			verbs_groups_add(&verbs->groups, verbs->queues.qp, event->token, address);
+	if (is_group && event->error != 0)
+		verbs->device.ops->cancel(&verbs->device, event->token);
+}
+
+static bool next_cm_event(struct verbs_state *verbs, struct device_event *event)
+{
+	struct cm_answer answer;
+
+	while (cm_next_answer(verbs->cm, &answer)) {
+		if (answer.event.type == DEVICE_EVENT_RESOLVED) {
+			*event = answer.event;
+			finish_resolution(verbs, answer.is_group, event);
+			return true;
+		}
+		owe_new_paths(verbs);
+		verbs_raise(verbs, answer.event.type);
+	}
+	return false;
+}
+
+/* The gravest first. */
+static bool next_notice(struct verbs_state *verbs, struct device_event *event)
+{
+	if (!verbs->events.notices)
+		return false;
+	event->type = DEVICE_EVENT_FATAL;
+	while (!(verbs->events.notices & 1u << event->type))
+		event->type--;
+	verbs_withdraw(verbs, event->type);
+	return true;
+}
+
+bool verbs_next_event(struct device *device, struct device_event *event)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	*event = (struct device_event){ 0 };
+	return next_async_event(verbs, event) || next_cm_event(verbs, event) ||
+	       next_notice(verbs, event);
+}

@@ -1,0 +1,226 @@
+#include "transport/device/verbs/queues.h"
+
+#include <stdlib.h>
+
+#include "transport/device/verbs/result.h"
+
+/* Negotiation stops here. */
+#define DEPTH_MIN 4u
+#define INLINE_MIN 32u
+
+int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state)
+{
+	struct ibv_qp_attr attr = { .qp_state = state };
+
+	return verbs_result(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+}
+
+int verbs_qp_bring_up(struct ibv_qp *qp, const struct verbs_domain *domain,
+		      const struct verbs_port *port)
+{
+	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT,
+				    .pkey_index = port->pkey_index,
+				    .port_num = port->number,
+				    .qkey = domain->qkey };
+	struct ibv_qp_attr ready = { .qp_state = IBV_QPS_RTS };
+	int result = verbs_result(ibv_modify_qp(
+		qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY));
+
+	if (result == 0)
+		result = verbs_qp_move(qp, IBV_QPS_RTR);
+	if (result == 0)
+		result = verbs_result(ibv_modify_qp(qp, &ready, IBV_QP_STATE | IBV_QP_SQ_PSN));
+	return result;
+}
+
+int verbs_qp_query(struct ibv_qp *qp, enum qp_state *state)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+	const int result = verbs_result(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init));
+
+	if (result < 0)
+		return result;
+	switch (attr.qp_state) {
+	case IBV_QPS_RTS:
+		*state = QP_STATE_READY;
+		break;
+	case IBV_QPS_SQD:
+		*state = QP_STATE_PAUSED;
+		break;
+	case IBV_QPS_SQE:
+		*state = QP_STATE_SEND_ERROR;
+		break;
+	case IBV_QPS_RESET:
+	case IBV_QPS_INIT:
+	case IBV_QPS_RTR:
+		*state = QP_STATE_RESET;
+		break;
+	default:
+		*state = QP_STATE_ERROR;
+	}
+	return 0;
+}
+
+static void srq_put(struct verbs_srq *srq)
+{
+	if (srq && atomic_fetch_sub(&srq->users, 1) == 1) {
+		ibv_destroy_srq(srq->handle);
+		free(srq);
+	}
+}
+
+/* Lowers *depth to the answer of the create call: ibv_query_srq() may claim something else. */
+static int srq_create(struct ibv_pd *pd, uint32_t *depth, struct verbs_srq **created)
+{
+	struct ibv_srq_init_attr init = { .attr = { .max_wr = *depth, .max_sge = 1 } };
+	struct verbs_srq *srq = malloc(sizeof(*srq));
+
+	if (!srq)
+		return -ENOMEM;
+	atomic_init(&srq->users, 1);
+	srq->handle = ibv_create_srq(pd, &init);
+	if (!srq->handle) {
+		const int result = verbs_errno();
+
+		free(srq);
+		return result;
+	}
+	if (init.attr.max_sge < 1 || init.attr.max_wr < MIN(*depth, DEPTH_MIN)) {
+		srq_put(srq);
+		return -ENOSPC;
+	}
+	*depth = MIN(*depth, init.attr.max_wr);
+	*created = srq;
+	return 0;
+}
+
+/* A flush completes unsignalled sends too, so each CQ has an entry for every work request. */
+static int create_cqs(struct verbs_queues *queues, const struct verbs_domain *domain,
+		      const struct queue_limits *limits)
+{
+	struct ibv_context *context = domain->pd->context;
+
+	queues->send_cq = ibv_create_cq(context, (int)limits->tx_depth, NULL, domain->channel, 0);
+	if (!queues->send_cq)
+		return verbs_errno();
+	queues->receive_cq =
+		ibv_create_cq(context, (int)limits->rx_depth, NULL, domain->channel, 0);
+	return queues->receive_cq ? 0 : verbs_errno();
+}
+
+/* Lowers *limits to what was granted. More than was asked for is never counted on. */
+static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queue_limits *limits)
+{
+	struct ibv_qp_init_attr init = {
+		.qp_type = IBV_QPT_UD,
+		.send_cq = queues->send_cq,
+		.recv_cq = queues->receive_cq,
+		.srq = queues->srq ? queues->srq->handle : NULL,
+		.cap = { .max_send_wr = limits->tx_depth,
+			 .max_send_sge = 1 + limits->max_parts,
+			 .max_recv_wr = queues->srq ? 0 : limits->rx_depth,
+			 .max_recv_sge = queues->srq ? 0 : 1,
+			 .max_inline_data = limits->inline_size },
+	};
+
+	queues->qp = ibv_create_qp(pd, &init);
+	if (!queues->qp)
+		return verbs_errno();
+	limits->tx_depth = MIN(limits->tx_depth, init.cap.max_send_wr);
+	limits->max_parts = MIN(limits->max_parts, init.cap.max_send_sge - 1);
+	limits->inline_size = MIN(limits->inline_size, init.cap.max_inline_data);
+	if (!queues->srq)
+		limits->rx_depth = MIN(limits->rx_depth, init.cap.max_recv_wr);
+	return 0;
+}
+
+static int create_within(struct verbs_queues *queues, const struct verbs_domain *domain,
+			 const struct verbs_port *port, struct queue_limits *limits,
+			 struct verbs_srq *srq)
+{
+	int result;
+
+	*queues = (struct verbs_queues){ .srq = srq };
+	if (srq)
+		atomic_fetch_add(&srq->users, 1);
+	else if (limits->shared_receive_queue)
+		limits->shared_receive_queue =
+			srq_create(domain->pd, &limits->rx_depth, &queues->srq) == 0;
+	result = create_cqs(queues, domain, limits);
+	if (result == 0)
+		result = create_qp(queues, domain->pd, limits);
+	if (result == 0)
+		result = verbs_qp_bring_up(queues->qp, domain, port);
+	if (result != 0)
+		verbs_queues_destroy(queues);
+	return result;
+}
+
+int verbs_queues_create(struct verbs_queues *queues, const struct verbs_domain *domain,
+			const struct verbs_port *port, const struct queue_limits *limits,
+			struct verbs_srq *srq)
+{
+	struct queue_limits granted = *limits;
+	const int result = create_within(queues, domain, port, &granted, srq);
+
+	if (result < 0)
+		return result;
+	if (granted.tx_depth < limits->tx_depth || granted.rx_depth < limits->rx_depth ||
+	    granted.inline_size < limits->inline_size || granted.max_parts < limits->max_parts ||
+	    granted.shared_receive_queue != limits->shared_receive_queue) {
+		verbs_queues_destroy(queues);
+		return -ENOSPC;
+	}
+	return 0;
+}
+
+/*
+ * No attribute tells the largest inline size, and the advertised depth holds only for the smallest
+ * work requests. So ask for less until the answer is yes: less inline first, then shorter queues.
+ */
+static bool ask_for_less(struct queue_limits *limits, uint32_t wanted_inline_size)
+{
+	if (limits->inline_size) {
+		limits->inline_size =
+			limits->inline_size > INLINE_MIN ? limits->inline_size / 2 : 0;
+		return true;
+	}
+	if (limits->tx_depth / 2 < DEPTH_MIN && limits->rx_depth / 2 < DEPTH_MIN)
+		return false;
+	if (limits->tx_depth >= limits->rx_depth)
+		limits->tx_depth /= 2;
+	else
+		limits->rx_depth /= 2;
+	limits->inline_size = wanted_inline_size;
+	return true;
+}
+
+int verbs_queues_negotiate(struct verbs_queues *queues, const struct verbs_domain *domain,
+			   const struct verbs_port *port, struct queue_limits *limits)
+{
+	struct queue_limits asked = *limits;
+	int result;
+
+	do {
+		struct queue_limits granted = asked;
+
+		result = create_within(queues, domain, port, &granted, NULL);
+		if (result == 0)
+			*limits = granted;
+	} while ((result == -EINVAL || result == -ENOMEM) &&
+		 ask_for_less(&asked, limits->inline_size));
+	return result;
+}
+
+void verbs_queues_destroy(struct verbs_queues *queues)
+{
+	if (queues->qp)
+		ibv_destroy_qp(queues->qp);
+	if (queues->receive_cq)
+		ibv_destroy_cq(queues->receive_cq);
+	if (queues->send_cq)
+		ibv_destroy_cq(queues->send_cq);
+	srq_put(queues->srq);
+	*queues = (struct verbs_queues){ 0 };
+}

@@ -1,0 +1,54 @@
+/* A UD queue pair with its two completion queues, and the shared receive queue that feeds it. */
+#ifndef UDGRAM_DEVICE_VERBS_QUEUES_H
+#define UDGRAM_DEVICE_VERBS_QUEUES_H
+
+#include <stdatomic.h>
+
+#include "transport/device/verbs/port.h"
+
+/* Shared by the current queues and any parked ones; the last to be destroyed takes it along. */
+struct verbs_srq {
+	struct ibv_srq *handle;
+	atomic_uint users;
+};
+
+struct verbs_queues {
+	struct ibv_qp *qp;
+	struct ibv_cq *send_cq;
+	struct ibv_cq *receive_cq;
+	struct verbs_srq *srq; /* NULL if receives go to the QP's own queue */
+};
+
+/* What every generation of queues is made in. */
+struct verbs_domain {
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	uint32_t qkey;
+};
+
+/*
+ * Makes queues in RTS of exactly `limits`, or fails. They use `srq` if it is given, and otherwise
+ * a new one if `limits` has one.
+ */
+int verbs_queues_create(struct verbs_queues *queues, const struct verbs_domain *domain,
+			const struct verbs_port *port, const struct queue_limits *limits,
+			struct verbs_srq *srq);
+
+/* Makes the best queues within *limits that the device will grant, and lowers it to match. */
+int verbs_queues_negotiate(struct verbs_queues *queues, const struct verbs_domain *domain,
+			   const struct verbs_port *port, struct queue_limits *limits);
+
+/* BLOCKING, once the QP has sent. Harmless on queues that were never made. */
+void verbs_queues_destroy(struct verbs_queues *queues);
+
+/* For the moves that take no other attribute: to ERR, to RESET, and from SQE to RTS. */
+int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state);
+
+/* From RESET to RTS. */
+int verbs_qp_bring_up(struct ibv_qp *qp, const struct verbs_domain *domain,
+		      const struct verbs_port *port);
+
+/* Asks the device: qp->state is only what we last set. */
+int verbs_qp_query(struct ibv_qp *qp, enum qp_state *state);
+
+#endif

@@ -1,0 +1,221 @@
+#include "transport/device/verbs/receiver.h"
+
+#include <stdlib.h>
+
+#include "transport/device/verbs/grh.h"
+#include "transport/device/verbs/result.h"
+#include "transport/device/verbs/sender.h"
+
+int verbs_receiver_init(struct verbs_receiver *receiver, struct rx_pool *pool, uint32_t arena_key)
+{
+	receiver->posted_in = calloc(pool->slot_count, sizeof(*receiver->posted_in));
+	if (!receiver->posted_in)
+		return -ENOMEM;
+	receiver->pool = pool;
+	receiver->generation = 1;
+	for (uint32_t i = 0; i < RECEIVE_BATCH; i++) {
+		struct verbs_receive *receive = &receiver->chain[i];
+
+		receive->wr.next = i + 1 < RECEIVE_BATCH ? &receive[1].wr : NULL;
+		receive->wr.sg_list = &receive->part;
+		receive->wr.num_sge = 1;
+		receive->part.length = pool->slot_size;
+		receive->part.lkey = arena_key;
+	}
+	return 0;
+}
+
+void verbs_receiver_fini(struct verbs_receiver *receiver)
+{
+	free(receiver->posted_in);
+}
+
+/* The slot that a work request stood for, or NULL if we have taken it back already. */
+static struct rx_slot *retire(struct verbs_receiver *receiver, uint64_t wr_id)
+{
+	const uint32_t index = (uint32_t)wr_id;
+
+	if (unlikely(index >= receiver->pool->slot_count ||
+		     receiver->posted_in[index] != wr_id >> 32))
+		return NULL;
+	receiver->posted_in[index] = 0;
+	receiver->posted--;
+	return &receiver->pool->slots[index];
+}
+
+static void put_back(struct verbs_receiver *receiver, uint64_t wr_id)
+{
+	struct rx_slot *slot = retire(receiver, wr_id);
+
+	if (slot)
+		buffer_put(&slot->buffer);
+}
+
+/* Fills the chain from its end backwards, and returns its first link, or NULL if it is empty. */
+static struct ibv_recv_wr *fill_chain(struct verbs_receiver *receiver)
+{
+	struct verbs_receive *const end = receiver->chain + RECEIVE_BATCH;
+	struct verbs_receive *const limit =
+		end - MIN(receiver->depth - receiver->posted, RECEIVE_BATCH);
+	const uint32_t generation = receiver->generation;
+	struct rx_pool *pool = receiver->pool;
+	struct verbs_receive *first = end;
+	struct rx_slot *slot;
+
+	while (first != limit && (slot = rx_pool_take(pool))) {
+		const uint32_t index = (uint32_t)(slot - pool->slots);
+
+		first--;
+		first->wr.wr_id = (uint64_t)generation << 32 | index;
+		first->part.addr = (uintptr_t)slot->data;
+		receiver->posted_in[index] = generation;
+	}
+	receiver->posted += (uint32_t)(end - first);
+	return first == end ? NULL : &first->wr;
+}
+
+int verbs_receiver_refill(struct verbs_receiver *receiver)
+{
+	const struct verbs_queues *queues = receiver->queues;
+	struct ibv_recv_wr *first;
+
+	while (!receiver->paused && (first = fill_chain(receiver))) {
+		struct ibv_recv_wr *refused = first;
+		const int result = verbs_result(
+			queues->srq ? ibv_post_srq_recv(queues->srq->handle, first, &refused)
+				    : ibv_post_recv(queues->qp, first, &refused));
+
+		if (unlikely(result < 0)) {
+			for (; refused; refused = refused->next)
+				put_back(receiver, refused->wr_id);
+			return result;
+		}
+	}
+	return 0;
+}
+
+void verbs_receiver_recall(struct verbs_receiver *receiver)
+{
+	while (receiver->lent_count)
+		buffer_put(&receiver->lent[--receiver->lent_count]->buffer);
+}
+
+/* Returns false for a packet of a group that we have left. */
+static bool read_addresses(const struct verbs_receiver *receiver, const struct ibv_wc *entry,
+			   const uint8_t *grh, struct rx_train *train)
+{
+	struct fabric_address *source = &train->source;
+	bool is_ipv4 = false;
+	uint8_t group[16];
+
+	*source = (struct fabric_address){ .qpn = entry->src_qp, .flags = FABRIC_HAS_GID };
+	train->group = 0;
+	if (receiver->is_roce) {
+		is_ipv4 = grh_is_ipv4(grh);
+		if (is_ipv4 || grh[GRH_NEXT_HEADER] == IPPROTO_UDP)
+			source->flags |= FABRIC_GID_IS_IP;
+	} else {
+		source->lid = entry->slid;
+		source->service_level = entry->sl;
+		if (!(entry->wc_flags & IBV_WC_GRH)) {
+			source->flags = 0;
+			return true;
+		}
+	}
+	if (likely(!grh_read(grh, is_ipv4, source->gid, group)))
+		return true;
+	train->group = verbs_groups_token(receiver->groups, group);
+	return train->group != 0;
+}
+
+/* Returns false if there is nothing to tell the transport. */
+static bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *entry,
+		       struct rx_slot *slot, struct rx_train *train)
+{
+	if (unlikely(entry->status != IBV_WC_SUCCESS || entry->byte_len < GRH_SIZE)) {
+		receiver->saw_error = true;
+		*train = (struct rx_train){ .flags = RX_ERROR };
+		return entry->status != IBV_WC_WR_FLUSH_ERR;
+	}
+	train->data = slot->data + GRH_SIZE;
+	train->length = entry->byte_len - GRH_SIZE;
+	train->stride = train->length;
+	train->buffer = &slot->buffer;
+	train->flags = 0;
+	train->immediate = 0;
+	if (unlikely(entry->wc_flags & IBV_WC_WITH_IMM)) {
+		train->flags = RX_IMMEDIATE;
+		train->immediate = be32toh(entry->imm_data);
+		if (!train->length && train->immediate == PROBE_MARK &&
+		    entry->src_qp == entry->qp_num)
+			return false;
+	}
+	return read_addresses(receiver, entry, slot->data, train);
+}
+
+int verbs_receiver_poll(struct verbs_receiver *receiver, struct rx_train *trains, uint32_t max)
+{
+	struct ibv_wc entries[RECEIVE_BATCH];
+	const uint32_t wanted = MIN(max, RECEIVE_BATCH);
+	uint32_t total = 0;
+	int asked;
+	int count;
+
+	/* The caller takes a short count to mean an empty CQ, so make up for what is swallowed. */
+	do {
+		asked = (int)(wanted - total);
+		count = ibv_poll_cq(receiver->queues->receive_cq, asked, entries);
+		if (unlikely(count < 0))
+			return total ? (int)total : -EOVERFLOW;
+		for (int i = 0; i < count; i++) {
+			struct rx_slot *slot = retire(receiver, entries[i].wr_id);
+
+			if (unlikely(!slot))
+				continue;
+			if (likely(read_entry(receiver, &entries[i], slot, &trains[total])))
+				receiver->lent[total++] = slot;
+			else
+				buffer_put(&slot->buffer);
+		}
+		receiver->lent_count = total;
+	} while (count == asked && total < wanted);
+	return (int)total;
+}
+
+bool verbs_receiver_discard(struct verbs_receiver *receiver)
+{
+	struct ibv_wc entries[RECEIVE_BATCH];
+	int count;
+
+	verbs_receiver_recall(receiver);
+	while ((count = ibv_poll_cq(receiver->queues->receive_cq, RECEIVE_BATCH, entries)) > 0)
+		for (int i = 0; i < count; i++)
+			put_back(receiver, entries[i].wr_id);
+	return count == 0;
+}
+
+struct rx_slot *verbs_receiver_disown(struct verbs_receiver *receiver)
+{
+	struct rx_slot *slots = NULL;
+
+	for (uint32_t i = 0; i < receiver->pool->slot_count; i++) {
+		if (!receiver->posted_in[i])
+			continue;
+		receiver->posted_in[i] = 0;
+		receiver->pool->slots[i].next_free = slots;
+		slots = &receiver->pool->slots[i];
+	}
+	receiver->posted = 0;
+	receiver->generation = receiver->generation % UINT32_MAX + 1;
+	return slots;
+}
+
+void verbs_slots_put(struct rx_slot *slots)
+{
+	while (slots) {
+		struct rx_slot *next = slots->next_free;
+
+		buffer_put(&slots->buffer);
+		slots = next;
+	}
+}

@@ -1,0 +1,200 @@
+#include "transport/device/verbs/sender.h"
+
+#include <string.h>
+
+#include "transport/device/verbs/result.h"
+
+#define POLL_BATCH 32u
+
+/* A device_path begins as the UD part of a work request does, so that one move copies it. */
+#define DESTINATION_SIZE sizeof(((struct ibv_send_wr *)NULL)->wr.ud)
+#define WITHIN_UD(field)                                                                           \
+	(offsetof(struct ibv_send_wr, wr.ud.field) - offsetof(struct ibv_send_wr, wr.ud))
+_Static_assert(offsetof(struct device_path, handle) == WITHIN_UD(ah) &&
+		       offsetof(struct device_path, qpn) == WITHIN_UD(remote_qpn) &&
+		       offsetof(struct device_path, qkey) == WITHIN_UD(remote_qkey),
+	       "struct device_path must match struct ibv_send_wr");
+
+/* Makes each link from `first` on a plain send of one part from the arena. */
+static void build_chain(struct verbs_sender *sender, uint32_t first)
+{
+	for (uint32_t i = first; i < SEND_CHAIN_LENGTH; i++) {
+		struct verbs_send *send = &sender->chain[i];
+
+		send->wr.next = i + 1 < SEND_CHAIN_LENGTH ? &send[1].wr : NULL;
+		send->wr.opcode = IBV_WR_SEND;
+		send->wr.sg_list = send->parts;
+		send->wr.num_sge = 1;
+		send->parts[0].lkey = sender->arena_key;
+	}
+	sender->chain_is_altered = false;
+}
+
+void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *limits,
+		       uint32_t arena_key, const struct device_path *self)
+{
+	sender->arena_key = arena_key;
+	sender->inline_size = limits->inline_size;
+	sender->max_parts = limits->max_parts;
+	sender->self = self;
+	build_chain(sender, 0);
+}
+
+/* Gathered, immediate and empty packets. Returns the length, or more than any MTU if unfit. */
+static uint64_t reshape(struct verbs_sender *sender, struct verbs_send *send,
+			const struct tx_desc *desc)
+{
+	/* To some adapters a part of length zero means 2 GiB, so none is ever posted. */
+	struct ibv_sge *end = send->parts + 1;
+	uint64_t length = desc->length;
+
+	sender->chain_is_altered = true;
+	send->wr.sg_list = desc->length ? send->parts : end;
+	if (desc->flags & TX_GATHER) {
+		if (desc->extra->part_count > sender->max_parts)
+			return UINT64_MAX;
+		for (uint32_t i = 0; i < desc->extra->part_count; i++) {
+			const struct tx_part *part = &desc->extra->parts[i];
+
+			if (part->length)
+				*end++ = (struct ibv_sge){ (uintptr_t)part->data, part->length,
+							   part->key };
+			length += part->length;
+		}
+	}
+	send->wr.num_sge = (int)(end - send->wr.sg_list);
+	if (desc->flags & TX_IMMEDIATE) {
+		send->wr.opcode = IBV_WR_SEND_WITH_IMM;
+		send->wr.imm_data = htobe32(desc->extra->immediate);
+	} else if (desc->path == sender->self && length == 0) {
+		send->wr.opcode = IBV_WR_SEND_WITH_IMM;
+		send->wr.imm_data = htobe32(PROBE_MARK);
+		sender->last_probe_handle = desc->path->handle;
+	}
+	return length;
+}
+
+/* Returns false for a packet that cannot go: one over the MTU would "succeed" and vanish. */
+static bool finish_any(struct verbs_sender *sender, struct verbs_send *send,
+		       const struct tx_desc *desc)
+{
+	uint64_t length = desc->length;
+
+	if (unlikely(desc->flags & (TX_GATHER | TX_IMMEDIATE) || length == 0))
+		length = reshape(sender, send, desc);
+	send->wr.send_flags = desc->flags & TX_SIGNALLED ? IBV_SEND_SIGNALED : 0;
+	if (length && length <= sender->inline_size)
+		send->wr.send_flags |= IBV_SEND_INLINE;
+	return length <= desc->path->mtu;
+}
+
+/* Returns how many of `sends` are fit to post. */
+static uint32_t fill(struct verbs_sender *sender, struct verbs_send *sends,
+		     const struct tx_desc *descs, uint32_t count, uint64_t id)
+{
+	const uint64_t inline_size = sender->inline_size;
+	const struct tx_desc *const end = descs + count;
+	struct verbs_send *send = sends;
+
+	for (const struct tx_desc *desc = descs; desc != end; desc++, send++) {
+		const uint64_t flags_and_length = (uint64_t)desc->flags << 32 | desc->length;
+
+		send->wr.wr_id = id++;
+		memcpy(&send->wr.wr.ud, desc->path, DESTINATION_SIZE);
+		send->parts[0].addr = (uintptr_t)desc->data;
+		send->parts[0].length = (uint32_t)flags_and_length;
+		/* One test finds the usual packet: no flags, not empty, and short. */
+		if (likely(flags_and_length - 1 < inline_size))
+			send->wr.send_flags = IBV_SEND_INLINE;
+		else if (unlikely(!finish_any(sender, send, desc)))
+			return (uint32_t)(desc - descs);
+	}
+	return count;
+}
+
+/*
+ * Sizes and part counts have been checked, so the provider's ENOMEM can only mean a full queue.
+ * If it blames no work request, it queued them all and then failed to ring the doorbell: they are
+ * outstanding, and the watchdog will see to them.
+ */
+static uint32_t count_posted(const struct verbs_send *sends, uint32_t count,
+			     const struct ibv_send_wr *refused, int result, int *error)
+{
+	if (!refused)
+		return count;
+	*error = result == -ENOMEM ? -ENOBUFS : result;
+	return (uint32_t)((const struct verbs_send *)refused - sends);
+}
+
+/* Uses the last `count` links, so that the chain ends where it must without being cut. */
+static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
+			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
+			   int *error)
+{
+	struct verbs_send *sends = &sender->chain[SEND_CHAIN_LENGTH - count];
+	const uint32_t fit = fill(sender, sends, descs, count, first_id);
+	struct ibv_send_wr *refused = NULL;
+	uint32_t posted = fit;
+
+	if (unlikely(fit < count)) {
+		*error = -EINVAL;
+		sender->chain_is_altered = true;
+		if (fit)
+			sends[fit - 1].wr.next = NULL;
+	}
+	if (likely(fit)) {
+		const int result = ibv_post_send(qp, &sends->wr, &refused);
+
+		if (unlikely(result))
+			posted = count_posted(sends, fit, refused, verbs_result(result), error);
+	}
+	if (unlikely(sender->chain_is_altered))
+		build_chain(sender, SEND_CHAIN_LENGTH - count);
+	return posted;
+}
+
+uint32_t verbs_sender_post(struct verbs_sender *sender, struct ibv_qp *qp,
+			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
+			   int *error)
+{
+	uint32_t posted = 0;
+
+	while (posted < count) {
+		const uint32_t batch = MIN(count - posted, SEND_CHAIN_LENGTH);
+		const uint32_t taken =
+			post_chain(sender, qp, descs + posted, batch, first_id + posted, error);
+
+		posted += taken;
+		if (unlikely(taken < batch))
+			break;
+	}
+	return posted;
+}
+
+static enum tx_status status_of(enum ibv_wc_status status)
+{
+	if (likely(status == IBV_WC_SUCCESS))
+		return TX_STATUS_OK;
+	return status == IBV_WC_WR_FLUSH_ERR ? TX_STATUS_FLUSHED : TX_STATUS_FAILED;
+}
+
+int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint32_t max)
+{
+	struct ibv_wc entries[POLL_BATCH];
+	uint32_t total = 0;
+	int count;
+
+	do {
+		count = ibv_poll_cq(cq, (int)MIN(max - total, POLL_BATCH), entries);
+		if (unlikely(count < 0))
+			return total ? (int)total : -EOVERFLOW;
+		/* Only these fields of an error completion are valid. */
+		for (int i = 0; i < count; i++)
+			completions[total++] = (struct tx_completion){
+				.id = entries[i].wr_id,
+				.status = status_of(entries[i].status),
+				.detail = entries[i].status,
+			};
+	} while (count == POLL_BATCH && total < max);
+	return (int)total;
+}

@@ -1,0 +1,38 @@
+/* The send path: a chain of work requests, built once, in which each post changes a few fields. */
+#ifndef UDGRAM_DEVICE_VERBS_SENDER_H
+#define UDGRAM_DEVICE_VERBS_SENDER_H
+
+#include <infiniband/verbs.h>
+
+#include "transport/device/device.h"
+
+#define SEND_CHAIN_LENGTH 64u
+
+/* The immediate data that tells a probe from an empty packet that an application sent itself. */
+#define PROBE_MARK 0x70726f62u
+
+struct verbs_send {
+	struct ibv_send_wr wr;
+	struct ibv_sge parts[1 + DEVICE_GATHER_MAX];
+};
+
+struct verbs_sender {
+	uint32_t arena_key;
+	uint32_t inline_size;
+	uint32_t max_parts;
+	bool chain_is_altered; /* it must be built again after this post */
+	const struct device_path *self;
+	const void *last_probe_handle;
+	struct verbs_send chain[SEND_CHAIN_LENGTH];
+};
+
+void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *limits,
+		       uint32_t arena_key, const struct device_path *self);
+
+/* These two are as post_send() and poll_send() in struct device_ops. */
+uint32_t verbs_sender_post(struct verbs_sender *sender, struct ibv_qp *qp,
+			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
+			   int *error);
+int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint32_t max);
+
+#endif

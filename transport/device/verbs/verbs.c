@@ -1,0 +1,339 @@
+/* The verbs device's life, from open to destroy, and its table of operations. */
+#include "transport/device/verbs/verbs.h"
+
+#include <rdma/rdma_cma.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "transport/device/verbs/grh.h"
+#include "transport/device/verbs/locate.h"
+#include "transport/device/verbs/result.h"
+#include "transport/device/verbs/state.h"
+#include "transport/support/error.h"
+#include "transport/wire/wire.h"
+
+/* One doorbell for this many sends leaves its cost small beside theirs. */
+#define POST_BATCH 32u
+
+static uint32_t at_most(int advertised, uint32_t wanted)
+{
+	return MIN((uint32_t)MAX(advertised, 0), wanted);
+}
+
+static struct queue_limits limits_to_ask(const struct verbs_state *verbs,
+					 const struct queue_config *config)
+{
+	const struct device_caps *caps = &verbs->device.caps;
+	const struct ibv_device_attr *device = &verbs->port.limits;
+	struct queue_limits limits = {
+		.tx_depth = MIN(config->tx_depth, caps->max_tx_depth),
+		.rx_depth = MIN(config->rx_depth, caps->max_rx_depth),
+		.inline_size = MIN(config->inline_size, caps->mtu),
+		.max_parts = at_most(device->max_sge - 1, DEVICE_GATHER_MAX),
+		.shared_receive_queue = !(verbs->flags & UDG_NO_SRQ) && device->max_srq > 0 &&
+					device->max_srq_wr > 0,
+	};
+
+	if (verbs->flags & UDG_NO_INLINE)
+		limits.inline_size = 0;
+	if (limits.shared_receive_queue)
+		limits.rx_depth = at_most(device->max_srq_wr, limits.rx_depth);
+	limits.rx_depth = MIN(limits.rx_depth, config->rx_pool->slot_count);
+	return limits;
+}
+
+static int start(struct device *device, const struct queue_config *config, struct udg_error *error)
+{
+	struct verbs_state *verbs = verbs_of(device);
+	struct verbs_receiver *receiver = &verbs->receiver;
+	const char *name = device->identity.name;
+	int result;
+
+	verbs->log = config->log;
+	device->limits = limits_to_ask(verbs, config);
+	result = verbs_queues_negotiate(&verbs->queues, &verbs->domain, &verbs->port,
+					&device->limits);
+	if (result < 0)
+		return error_set(error, result, "cannot create a UD queue pair on %s: %s. %s", name,
+				 error_text(result),
+				 result == -ENOMEM ? "Queues count against the locked-memory "
+						     "limit: raise it with `ulimit -l`."
+						   : "See the kernel's log.");
+	verbs_publish_identity(verbs);
+	verbs_sender_init(&verbs->sender, &device->limits, config->arena.key, &verbs->self);
+	receiver->queues = &verbs->queues;
+	receiver->groups = &verbs->groups;
+	receiver->is_roce = verbs->port.is_roce;
+	receiver->depth = device->limits.rx_depth;
+	result = verbs_receiver_init(receiver, config->rx_pool, config->arena.key);
+	if (result == 0)
+		result = verbs_receiver_refill(receiver);
+	if (result < 0)
+		return error_set(
+			error, result,
+			"cannot post %u receive buffers on %s: %s. Try a smaller rx_depth.",
+			receiver->depth, name, error_text(result));
+	result = cm_start(verbs->cm, verbs->queues.qp->qp_num);
+	if (result < 0)
+		return error_set(error, result, "cannot listen on the RDMA port %s: %s",
+				 netaddr_text(&device->identity.bound).text, error_text(result));
+	return 0;
+}
+
+static uint32_t post_send(struct device *device, const struct tx_desc *descs, uint32_t count,
+			  uint64_t first_id, int *error)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	return verbs_sender_post(&verbs->sender, verbs->queues.qp, descs, count, first_id, error);
+}
+
+static int poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
+{
+	return verbs_sender_poll(verbs_of(device)->queues.send_cq, completions, max);
+}
+
+/* Slots go back in the batches that they came out in, so a busy receiver posts many at a time. */
+static int poll_receive(struct device *device, struct rx_train *trains, uint32_t max)
+{
+	struct verbs_state *verbs = verbs_of(device);
+	struct verbs_receiver *receiver = &verbs->receiver;
+	int count;
+
+	if (receiver->lent_count || receiver->posted < receiver->depth) {
+		verbs_receiver_recall(receiver);
+		verbs_keep_receiving(verbs);
+	}
+	count = verbs_receiver_poll(receiver, trains, max);
+	if (unlikely(receiver->saw_error))
+		verbs_check_after_receive_error(verbs);
+	return count;
+}
+
+static void cancel(struct device *device, uint64_t token)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	verbs_groups_remove(&verbs->groups, verbs->queues.qp, token);
+	cm_cancel(verbs->cm, token);
+}
+
+static int resolve(struct device *device, const union netaddr *name, uint64_t token,
+		   struct route *route)
+{
+	const union netaddr *bound = &device->identity.bound;
+	union netaddr target = *name;
+
+	(void)route;
+	/* No RDMA device has a loopback address. It means this host, and so our own address. */
+	if (netaddr_is_loopback(name)) {
+		target = *bound;
+		netaddr_set_port(&target, netaddr_port(name));
+	}
+	if (target.any.sa_family != bound->any.sa_family)
+		return -EAFNOSUPPORT;
+	return cm_ask(verbs_of(device)->cm, &target, false, token);
+}
+
+static int join(struct device *device, const union netaddr *group, uint64_t token,
+		struct route *route)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	(void)route;
+	if (!netaddr_is_multicast(group))
+		return -EINVAL;
+	if (group->any.sa_family != device->identity.bound.any.sa_family)
+		return -EAFNOSUPPORT;
+	cm_cancel(verbs->cm, token); /* on a rejoin, the QP stays attached meanwhile */
+	return cm_ask(verbs->cm, group, true, token);
+}
+
+static int create_path(struct device *device, const struct route *route, struct device_path *path)
+{
+	return verbs_path_create(&verbs_of(device)->origin, route, path);
+}
+
+static void destroy_path(struct device *device, struct device_path *path)
+{
+	(void)device;
+	verbs_path_destroy(path);
+}
+
+static int register_memory(struct device *device, const void *address, size_t length, bool writable,
+			   struct device_region *region)
+{
+	/* The macro of this name picks a newer call when the flags are not a constant. */
+	struct ibv_mr *mr = (ibv_reg_mr)(verbs_of(device)->domain.pd, (void *)(uintptr_t)address,
+					 length, writable ? IBV_ACCESS_LOCAL_WRITE : 0);
+
+	if (!mr)
+		return verbs_errno();
+	*region = (struct device_region){ .handle = mr, .key = mr->lkey };
+	return 0;
+}
+
+static void deregister_memory(struct device *device, const struct device_region *region)
+{
+	(void)device;
+	ibv_dereg_mr(region->handle);
+}
+
+static void shut_down(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	cm_stop(verbs->cm);
+	verbs_groups_clear(&verbs->groups, verbs->queues.qp);
+	verbs_receiver_recall(&verbs->receiver);
+	/* The flush runs while the transport winds down, so that no busy QP is destroyed. */
+	if (verbs->queues.qp)
+		verbs_qp_move(verbs->queues.qp, IBV_QPS_ERR);
+	verbs->recovery.phase = VERBS_SHUT_DOWN;
+	verbs->log = NULL;
+}
+
+static void destroy_queues(struct device *device)
+{
+	verbs_queues_destroy(&verbs_of(device)->queues);
+}
+
+static void destroy(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	destroy_queues(device);
+	cm_destroy(verbs->cm);
+	verbs_receiver_fini(&verbs->receiver);
+	verbs_path_destroy(&verbs->self);
+	verbs_path_destroy(&verbs->former_self);
+	verbs_events_close(verbs);
+	if (verbs->domain.pd)
+		ibv_dealloc_pd(verbs->domain.pd);
+	verbs_port_close(&verbs->port);
+	free(verbs);
+}
+
+static const struct device_ops verbs_ops = {
+	.start = start,
+	.post_send = post_send,
+	.poll_send = poll_send,
+	.poll_receive = poll_receive,
+	.arm = verbs_arm,
+	.take_wakeups = verbs_take_wakeups,
+	.next_event = verbs_next_event,
+	.resolve = resolve,
+	.join = join,
+	.cancel = cancel,
+	.create_path = create_path,
+	.destroy_path = destroy_path,
+	.register_memory = register_memory,
+	.deregister_memory = deregister_memory,
+	.query = verbs_query,
+	.refresh = verbs_refresh,
+	.resume = verbs_resume,
+	.drain = verbs_drain,
+	.reset = verbs_reset,
+	.rebuild = verbs_rebuild,
+	.destroy_parked = verbs_destroy_parked,
+	.release_parked = verbs_release_parked,
+	.shutdown = shut_down,
+	.destroy_queues = destroy_queues,
+	.destroy = destroy,
+};
+
+static struct device_caps caps_of(const struct verbs_port *port, const struct device_config *config)
+{
+	const uint32_t max_depth = at_most(MIN(port->limits.max_qp_wr, port->limits.max_cqe), ~0u);
+
+	return (struct device_caps){
+		.mtu = config->mtu ? MIN(config->mtu, port->mtu) : port->mtu,
+		.max_tx_depth = max_depth,
+		.max_rx_depth = max_depth,
+		.tx_alignment = CACHE_LINE,
+		.post_batch = POST_BATCH,
+		/* Whatever our own MTU: a packet that overflows its slot can take the QP down. */
+		.rx_slot_size = (uint32_t)align_up(GRH_SIZE + port->mtu, CACHE_LINE),
+		.max_rx_slots = max_depth,
+		.max_regions = at_most(port->limits.max_mr, ~0u),
+		.max_region_bytes = port->limits.max_mr_size,
+		.pins_memory = true,
+		.has_immediate = true,
+	};
+}
+
+static void describe(struct verbs_state *verbs, const struct device_config *config)
+{
+	struct device_identity *identity = &verbs->device.identity;
+	const struct verbs_port *port = &verbs->port;
+	struct verbs_origin *origin = &verbs->origin;
+
+	verbs->device.caps = caps_of(port, config);
+	verbs->domain.qkey = config->qkey ? config->qkey : RDMA_UDP_QKEY;
+	identity->backend = UDG_BACKEND_VERBS;
+	identity->qkey = verbs->domain.qkey;
+	identity->device_port = port->number;
+	snprintf(identity->name, sizeof(identity->name), "%s",
+		 ibv_get_device_name(port->context->device));
+	netaddr_set_port(&identity->bound, config->port);
+	origin->qkey = verbs->domain.qkey;
+	origin->mtu = verbs->device.caps.mtu;
+	origin->port = port->number;
+	origin->service_level = (uint8_t)config->service_level;
+	origin->traffic_class = (uint8_t)config->traffic_class;
+	origin->is_roce = port->is_roce;
+	origin->needs_grh = port->needs_grh;
+}
+
+static int open_parts(struct verbs_state *verbs, struct udg_error *error)
+{
+	struct device *device = &verbs->device;
+	const struct cm_record record = { .version = WIRE_VERSION,
+					  .is_raw = verbs->flags & UDG_RAW,
+					  .qkey = verbs->domain.qkey,
+					  .mtu = device->caps.mtu };
+	int result =
+		cm_open(&verbs->cm, &device->identity.bound, &record, verbs->port.needs_grh, error);
+
+	if (result < 0)
+		return result;
+	verbs->domain.pd = ibv_alloc_pd(verbs->port.context);
+	verbs->origin.pd = verbs->domain.pd;
+	result = verbs->domain.pd ? verbs_events_open(verbs) : verbs_errno();
+	if (result == 0)
+		result = verbs_aim_self_path(verbs);
+	if (result < 0)
+		return error_set(error, result, "cannot set up %s port %u: %s. See %s.",
+				 device->identity.name, verbs->port.number, error_text(result),
+				 result == -EMFILE ? "`ulimit -n`" : "the kernel's log");
+	verbs_publish_identity(verbs);
+	return 0;
+}
+
+int verbs_device_open(const struct device_config *config, struct device **device,
+		      struct udg_error *error)
+{
+	struct verbs_state *verbs = calloc(1, sizeof(*verbs));
+	int result;
+
+	if (!verbs)
+		return error_set(error, -ENOMEM, "out of memory");
+	verbs->device = (struct device){ .ops = &verbs_ops,
+					 .self = &verbs->self,
+					 .wake_fd = -1,
+					 .event_fd = -1,
+					 .deadline_ns = TIME_NEVER };
+	verbs->events.notice_fd = -1;
+	verbs->flags = config->flags;
+	verbs->clock = config->clock;
+	result = verbs_locate(config, &verbs->port, &verbs->device.identity.bound, error);
+	if (result == 0) {
+		describe(verbs, config);
+		result = open_parts(verbs, error);
+	}
+	if (result == 0)
+		*device = &verbs->device;
+	else
+		destroy(&verbs->device);
+	return result;
+}
