@@ -1,14 +1,10 @@
 #include "transport/memory/reg_cache.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "transport/memory/limits.h"
 #include "transport/support/error.h"
-#include "transport/support/text.h"
 
-#define CHUNK_SHIFT_MAX 20u
-#define CHUNK_SHIFT_MIN 12u
 #define BATCH_CHUNKS 16u
 #define MISS_CHUNKS (BATCH_CHUNKS / 2) /* so that misses cannot starve a loading region */
 #define MISSES_BEFORE_RETRY (1u << 18)
@@ -41,13 +37,6 @@ static void forget_shortage(struct reg_cache *cache)
 
 /* ---- The life of a chunk ---------------------------------------------------------------- */
 
-/* Chunks overlap by a packet, so the one that holds a packet's first byte holds all of it. */
-static size_t chunk_length(const struct reg_region *region, size_t index)
-{
-	return MIN(region->length - (index << region->chunk_shift),
-		   ((size_t)1 << region->chunk_shift) + DEVICE_MTU_MAX);
-}
-
 static struct reg_chunk *want(struct reg_region *region, size_t index)
 {
 	struct reg_cache *cache = region->cache;
@@ -62,7 +51,7 @@ static struct reg_chunk *want(struct reg_region *region, size_t index)
 				     .index = index,
 				     .link = link_get(cache->link),
 				     .address = region->base + (index << region->chunk_shift),
-				     .length = chunk_length(region, index) };
+				     .length = reg_region_chunk_length(region, index) };
 	pthread_mutex_init(&chunk->lock, NULL);
 	list_append(&cache->wanted, &chunk->node);
 	cache->wanted_count++;
@@ -217,37 +206,12 @@ static void count_attempt(const struct reg_chunk *chunk)
 
 /* ---- Loading a new region --------------------------------------------------------------- */
 
-static uint64_t bytes_before(const struct reg_region *region, size_t index)
-{
-	return MIN((uint64_t)index << region->chunk_shift, region->length);
-}
-
-static void report_progress(struct reg_region *region)
-{
-	const struct reg_pool_config *config = &region->cache->config;
-	const size_t before = region->loaded;
-
-	while (region->loaded < region->load_end && region->chunks[region->loaded] &&
-	       region->chunks[region->loaded]->state == CHUNK_READY)
-		region->loaded++;
-	if (region->loaded == region->load_end) {
-		list_remove(&region->loading);
-		log_info(config->log, LOG_MEMORY, "registered %s of the %s at %p",
-			 size_text(bytes_before(region, region->loaded)).text,
-			 size_text(region->length).text, (const void *)region->base);
-	} else if (region->loaded == before) {
-		return;
-	}
-	config->on_progress(config->context, region->base, bytes_before(region, region->loaded),
-			    bytes_before(region, region->load_end));
-}
-
 static void want_next_to_load(struct reg_cache *cache)
 {
 	list_for_each_safe(node, &cache->loading) {
 		struct reg_region *region = container_of(node, struct reg_region, loading);
 
-		report_progress(region);
+		reg_region_report_progress(region, &cache->config);
 		for (size_t i = region->loaded; i < region->load_end; i++) {
 			if (cache->wanted_count >= BATCH_CHUNKS)
 				return;
@@ -286,7 +250,7 @@ void reg_cache_submit(struct reg_cache *cache)
 	worker_submit(cache->worker, &cache->batch.job);
 }
 
-/* The only place that reports progress. Each pass ends a region or gives the batch a chunk. */
+/* Each pass ends a region or gives the batch a chunk. */
 static void continue_loading(struct reg_cache *cache)
 {
 	do {
@@ -412,38 +376,13 @@ void reg_cache_set_link(struct reg_cache *cache, struct link *link)
 	link_put(old);
 }
 
-struct reg_region *reg_cache_new_region(struct reg_cache *cache, const void *base, size_t length)
-{
-	const uint64_t largest =
-		MIN(cache->limit.bytes, cache->link->device->caps.max_region_bytes);
-	uint32_t shift = CHUNK_SHIFT_MAX;
-	struct reg_region *region;
-	size_t count;
-
-	/* Only bounds that a whole chunk would not fit call for smaller ones. */
-	while (shift > CHUNK_SHIFT_MIN && largest >= (1u << CHUNK_SHIFT_MIN) + DEVICE_MTU_MAX &&
-	       MIN(length, ((size_t)1 << shift) + DEVICE_MTU_MAX) > largest)
-		shift--;
-	count = ((length - 1) >> shift) + 1;
-	region = calloc(1, sizeof(*region) + count * sizeof(struct reg_chunk *));
-	if (!region)
-		return NULL;
-	region->base = base;
-	region->length = length;
-	region->cache = cache;
-	region->chunk_shift = shift;
-	region->chunk_count = count;
-	list_init(&region->loading);
-	return region;
-}
-
 static size_t chunks_that_fit(const struct reg_region *region)
 {
 	struct reg_amount amount = { 0 };
 
 	while (amount.count < region->chunk_count &&
-	       has_room(region->cache, amount, chunk_length(region, amount.count)))
-		amount_add(&amount, chunk_length(region, amount.count));
+	       has_room(region->cache, amount, reg_region_chunk_length(region, amount.count)))
+		amount_add(&amount, reg_region_chunk_length(region, amount.count));
 	return amount.count;
 }
 
@@ -477,7 +416,7 @@ void reg_cache_load(struct reg_region *region)
 	if (region->chunk_count == 1)
 		register_at_once(region);
 	list_append(&cache->loading, &region->loading);
-	report_progress(region);
+	reg_region_report_progress(region, &cache->config);
 	continue_loading(cache);
 }
 
@@ -488,7 +427,7 @@ void reg_cache_miss(struct reg_region *region, size_t index)
 	if (cache->misses_until_retry && --cache->misses_until_retry == 0)
 		forget_shortage(cache);
 	if (region->refused || cache->paused || cache->wanted_count >= MISS_CHUNKS ||
-	    !has_room(cache, (struct reg_amount){ 0 }, chunk_length(region, index)))
+	    !has_room(cache, (struct reg_amount){ 0 }, reg_region_chunk_length(region, index)))
 		return;
 	if (want(region, index))
 		reg_cache_submit(cache);

@@ -5,24 +5,7 @@
 #ifndef UDGRAM_MEMORY_REG_CACHE_H
 #define UDGRAM_MEMORY_REG_CACHE_H
 
-#include "transport/memory/reg_chunk.h"
-#include "transport/memory/reg_pool.h"
-
-struct reg_region {
-	const uint8_t *base;
-	size_t length;
-	struct reg_cache *cache;
-	uint32_t chunk_shift;
-	uint32_t loans;
-	bool refused; /* the device cannot register this kind of memory */
-	/* While it is first registered: chunks before `loaded` are done, up to `load_end`. */
-	struct list loading;
-	size_t loaded;
-	size_t load_end;
-	struct list node; /* on the pool's list */
-	size_t chunk_count;
-	struct reg_chunk *chunks[]; /* NULL where there is none */
-};
+#include "transport/memory/reg_region.h"
 
 struct reg_amount {
 	uint32_t count;
@@ -60,9 +43,6 @@ void reg_cache_close(struct reg_cache *cache);
 
 /* Call reg_cache_forget() for every region next. */
 void reg_cache_set_link(struct reg_cache *cache, struct link *link);
-
-/* A region with no chunks yet, which free() releases; or NULL. */
-struct reg_region *reg_cache_new_region(struct reg_cache *cache, const void *base, size_t length);
 
 /* Registers as much of a new region as fits, and reports progress. */
 void reg_cache_load(struct reg_region *region);

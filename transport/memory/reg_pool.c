@@ -114,11 +114,14 @@ int reg_pool_add(struct reg_pool *pool, const void *address, size_t length, stru
 				 "the region at %p overlaps the %s added at %p: remove that first",
 				 address, size_text(region->length).text,
 				 (const void *)region->base);
-	region = reg_cache_new_region(pool->cache, address, length);
+	region = reg_region_create(
+		address, length,
+		MIN(pool->cache->limit.bytes, pool->cache->link->device->caps.max_region_bytes));
 	if (!region || !tsearch(region, &pool->tree, compare_regions)) {
 		free(region);
 		return error_set(error, -ENOMEM, "out of memory");
 	}
+	region->cache = pool->cache;
 	list_append(&pool->regions, &region->node);
 	reg_cache_load(region);
 	return 0;
