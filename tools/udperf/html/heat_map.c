@@ -1,0 +1,160 @@
+#include <math.h>
+
+#include "tools/udperf/html/markup.h"
+#include "tools/udperf/html/sections.h"
+#include "tools/udperf/support/json.h"
+#include "tools/udperf/support/units.h"
+
+#define SIDE_MAX 64 /* cells; with more ranks, a cell shows the worst pair of a block */
+#define LABELS_MAX 16
+#define FIGURES_MAX 8 /* cells on a side, beyond which a figure will not fit in one */
+#define MARGIN 40.0
+#define EXTENT 400.0
+#define LOSS_SCALE_MIN 0.01 /* so that a stray loss does not look like a disaster */
+
+struct measure {
+	const char *title;
+	const char *style;
+	bool is_loss;
+};
+
+struct map {
+	const struct measure *measure;
+	size_t block; /* ranks on a cell's side */
+	size_t side;
+	double scale; /* the figure that gets the full colour */
+	const json_t *pairs[SIDE_MAX * SIDE_MAX];
+};
+
+static bool is_measured(const json_t *pair)
+{
+	return json_is_number(json_object_get(pair, "lost"));
+}
+
+static double figure(const struct measure *measure, const json_t *pair)
+{
+	if (measure->is_loss)
+		return get_real(pair, "lost") / fmax(get_real(pair, "sent"), 1);
+	return get_real(pair, "msgs_per_s");
+}
+
+static struct phrase show_figure(const struct measure *measure, const json_t *pair)
+{
+	if (!is_measured(pair))
+		return (struct phrase){ "?" };
+	if (measure->is_loss)
+		return show_share(get_count(pair, "lost"), get_count(pair, "sent"));
+	return show_rate(get_real(pair, "msgs_per_s"), "");
+}
+
+static double badness(const struct measure *measure, const json_t *pair)
+{
+	if (!is_measured(pair))
+		return INFINITY;
+	return measure->is_loss ? figure(measure, pair) : -figure(measure, pair);
+}
+
+static void fill_map(struct map *map, const json_t *report)
+{
+	const json_t *pairs = json_object_get(report, "pairs");
+	const size_t ranks = larger(get_count(report, "ranks"), 1);
+
+	map->block = (ranks - 1) / SIDE_MAX + 1;
+	map->side = (ranks - 1) / map->block + 1;
+	map->scale = map->measure->is_loss ? LOSS_SCALE_MIN : 1;
+	for (size_t i = 0; i < json_array_size(pairs); i++) {
+		const json_t *pair = json_array_get(pairs, i);
+		const size_t row = smaller(get_count(pair, "from"), ranks - 1) / map->block;
+		const size_t column = smaller(get_count(pair, "to"), ranks - 1) / map->block;
+		const json_t **cell = &map->pairs[row * map->side + column];
+
+		if (!*cell || badness(map->measure, pair) > badness(map->measure, *cell))
+			*cell = pair;
+		map->scale = fmax(map->scale, figure(map->measure, pair));
+	}
+}
+
+static void draw_cell(FILE *page, const struct map *map, size_t row, size_t column)
+{
+	const json_t *pair = map->pairs[row * map->side + column];
+	const double pitch = EXTENT / (double)map->side;
+	const double x = MARGIN + pitch * (double)column;
+	const double y = MARGIN + pitch * (double)row;
+
+	if (!pair)
+		return;
+
+	const double strength = is_measured(pair) ? figure(map->measure, pair) / map->scale : 0.5;
+	fprintf(page, "<rect class=%s x=%.1f y=%.1f width=%.1f height=%.1f fill-opacity=%.2f>",
+		is_measured(pair) ? map->measure->style : "unknown", x, y, pitch * 0.96,
+		pitch * 0.96, 0.05 + 0.65 * strength);
+	markup_element(page, "title", "%u to %u: %s", (unsigned)get_count(pair, "from"),
+		       (unsigned)get_count(pair, "to"), show_figure(map->measure, pair).text);
+	fputs("</rect>", page);
+	if (map->side <= FIGURES_MAX) {
+		fprintf(page, "<text class=figure x=%.1f y=%.1f>", x + pitch * 0.48,
+			y + pitch * 0.48 + 4);
+		markup_text(page, "%s", show_figure(map->measure, pair).text);
+		fputs("</text>", page);
+	}
+	fputc('\n', page);
+}
+
+static void draw_labels(FILE *page, const struct map *map)
+{
+	const double pitch = EXTENT / (double)map->side;
+
+	fprintf(page,
+		"<text class=centred x=%.0f y=12>to rank</text>"
+		"<text class=centred transform='translate(10 %.0f)rotate(-90)'>from rank</text>",
+		MARGIN + EXTENT / 2, MARGIN + EXTENT / 2);
+	for (size_t i = 0; i < map->side; i += (map->side - 1) / LABELS_MAX + 1) {
+		const double centre = MARGIN + pitch * ((double)i + 0.48);
+
+		fprintf(page,
+			"<text class=centred x=%.1f y=%.0f>%zu</text>"
+			"<text class=before x=%.0f y=%.1f>%zu</text>\n",
+			centre, MARGIN - 8, i * map->block, MARGIN - 6, centre + 4, i * map->block);
+	}
+}
+
+static void draw_map(FILE *page, const json_t *report, const struct measure *measure)
+{
+	struct map map = { .measure = measure };
+
+	fill_map(&map, report);
+	fputs("<div>", page);
+	markup_element(page, "h2", "%s", measure->title);
+	fprintf(page, "<svg viewBox='0 0 %.0f %.0f' role=img aria-label='Heat map'>",
+		MARGIN + EXTENT, MARGIN + EXTENT);
+	draw_labels(page, &map);
+	for (size_t row = 0; row < map.side; row++) {
+		for (size_t column = 0; column < map.side; column++)
+			draw_cell(page, &map, row, column);
+	}
+	fputs("</svg>", page);
+	if (measure->is_loss)
+		markup_element(page, "p class=note", "The deepest colour is %.3g%%.",
+			       100 * map.scale);
+	else
+		markup_element(page, "p class=note", "The deepest colour is %s.",
+			       show_rate(map.scale, "msg/s").text);
+	if (map.block > 1)
+		markup_element(page, "p class=note",
+			       "Each cell shows the worst of %zu by %zu pairs.", map.block,
+			       map.block);
+	fputs("</div>\n", page);
+}
+
+void section_heat_maps(FILE *page, const json_t *report)
+{
+	static const struct measure rate = { "Messages a second for each pair", "rate", false };
+	static const struct measure loss = { "Loss for each pair", "loss", true };
+
+	if (!json_object_get(report, "pairs"))
+		return;
+	fputs("<section class=halves>", page);
+	draw_map(page, report, &rate);
+	draw_map(page, report, &loss);
+	markup_section_end(page);
+}
