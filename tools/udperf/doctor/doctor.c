@@ -1,0 +1,170 @@
+/* `udperf doctor`: look, try, judge, and print. */
+#include <string.h>
+
+#include "tools/udperf/commands.h"
+#include "tools/udperf/doctor/findings.h"
+#include "tools/udperf/doctor/survey.h"
+#include "tools/udperf/doctor/trials.h"
+#include "tools/udperf/support/console.h"
+#include "tools/udperf/support/json.h"
+#include "tools/udperf/support/units.h"
+
+#define plain_line(...) console_line(stdout, TONE_PLAIN, __VA_ARGS__)
+
+static void print_heading(const char *title)
+{
+	putchar('\n');
+	console_line(stdout, TONE_STRONG, "%s", title);
+}
+
+static void print_each(const json_t *list, void (*print)(const json_t *entry))
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		print(json_array_get(list, i));
+	if (json_array_size(list) == 0)
+		plain_line("  none");
+}
+
+static void print_gid(const json_t *gid, bool chosen)
+{
+	char kind[16] = "";
+
+	if (get_count(gid, "roce_version"))
+		string_format(kind, sizeof(kind), "RoCEv%u",
+			      (unsigned)get_count(gid, "roce_version"));
+	plain_line("    GID %-3u %-39s %s %s%s", (unsigned)get_count(gid, "index"),
+		   get_text(gid, "gid"), kind, get_text(gid, "interface"),
+		   chosen ? "  <- used by default" : "");
+}
+
+static void print_port(const json_t *port)
+{
+	const json_t *gids = json_object_get(port, "gids");
+	const char *address = get_text(port, "address");
+	char lid[32] = "";
+
+	if (get_text(port, "error")[0]) {
+		plain_line("  %s: will not open", get_text(port, "name"));
+		return;
+	}
+	if (get_count(port, "lid"))
+		string_format(lid, sizeof(lid), ", LID %u", (unsigned)get_count(port, "lid"));
+	plain_line("  %s port %u: %s, %s, MTU %u%s, %s", get_text(port, "name"),
+		   (unsigned)get_count(port, "port"), get_flag(port, "active") ? "active" : "down",
+		   get_text(port, "link_layer"), (unsigned)get_count(port, "mtu"), lid,
+		   address[0] ? address : "no IP address");
+	for (size_t i = 0; i < json_array_size(gids); i++) {
+		const json_t *gid = json_array_get(gids, i);
+
+		print_gid(gid, json_equal(json_object_get(gid, "index"),
+					  json_object_get(port, "gid_index")));
+	}
+	plain_line("    advertises max_qp_wr %s, max_srq_wr %s, max_mr %s",
+		   show_count(get_count(port, "max_qp_wr")).text,
+		   show_count(get_count(port, "max_srq_wr")).text,
+		   show_count(get_count(port, "max_mr")).text);
+}
+
+static void print_limits(const json_t *report)
+{
+	const json_int_t memlock = json_integer_value(json_object_get(report, "memlock_bytes"));
+	const json_t *buffers = json_object_get(report, "socket_buffers");
+
+	plain_line("  locked memory (memlock)  %s%s",
+		   memlock == MEMLOCK_UNLIMITED ? "unlimited" : show_bytes((uint64_t)memlock).text,
+		   get_flag(report, "memlock_exempt") ? "; this user is exempt" : "");
+	if (get_count(buffers, "rmem_max"))
+		plain_line("  socket buffers           %s to receive, %s to send",
+			   show_bytes(get_count(buffers, "rmem_max")).text,
+			   show_bytes(get_count(buffers, "wmem_max")).text);
+	else
+		plain_line("  socket buffers           not shown in this network namespace");
+}
+
+static void print_trial(const json_t *trial)
+{
+	const char *device = get_text(trial, "device");
+	const char *name = device[0] ? device : get_text(trial, "backend");
+
+	if (get_flag(trial, "passed"))
+		plain_line("  %s at %s: %s arrived intact; queues of %u and %u, %s locked", name,
+			   get_text(trial, "address"), show_bytes(get_count(trial, "size")).text,
+			   (unsigned)get_count(trial, "tx_depth"),
+			   (unsigned)get_count(trial, "rx_depth"),
+			   show_bytes(get_count(trial, "locked_bytes")).text);
+	else
+		plain_line("  %s: failed", name);
+}
+
+static void print_probe(const json_t *probe)
+{
+	const uint64_t kernel_kib = get_count(probe, "kernel_bytes") / KIBIBYTE;
+
+	plain_line("  regions of %-13s %s (%s in all)",
+		   show_bytes(get_count(probe, "region_bytes")).text,
+		   show_count(get_count(probe, "regions")).text,
+		   show_bytes(get_count(probe, "registered_bytes")).text);
+	plain_line("  max_mr                   %s", show_count(get_count(probe, "max_mr")).text);
+	plain_line("  likely limit             %s", get_text(probe, "limit"));
+	plain_line("  kernel memory used       about %s KiB", show_count(kernel_kib).text);
+}
+
+static bool has_severity(const json_t *finding, const char *severity)
+{
+	return strcmp(get_text(finding, "severity"), severity) == 0;
+}
+
+static void print_finding(const json_t *finding)
+{
+	const enum tone tone = has_severity(finding, "warning") ? TONE_WARNING : TONE_PLAIN;
+
+	console_line(stdout, has_severity(finding, "error") ? TONE_BAD : tone, "  %-8s %s",
+		     get_text(finding, "severity"), get_text(finding, "message"));
+	plain_line("           %s", get_text(finding, "remedy"));
+}
+
+static void print_report(const json_t *report)
+{
+	const json_t *probe = json_object_get(report, "probe_mr");
+
+	console_line(stdout, TONE_STRONG, "RDMA devices");
+	print_each(json_object_get(report, "devices"), print_port);
+	print_heading("Limits");
+	print_limits(report);
+	print_heading("Loopback send");
+	print_each(json_object_get(report, "loopback"), print_trial);
+	if (json_object_get(probe, "regions")) {
+		print_heading("Registration");
+		print_probe(probe);
+	}
+	print_heading("Findings");
+	print_each(json_object_get(report, "findings"), print_finding);
+}
+
+int doctor_command(const struct options *options)
+{
+	json_t *report = json_object();
+	int status = STATUS_RAN;
+
+	put_count(report, "version", REPORT_VERSION);
+	put_text(report, "test", "doctor");
+	put_text(report, "library", udg_version());
+	survey_machine(report);
+	/* First, while none of the locked-memory limit is in use. */
+	if (options->probe_mr_bytes)
+		trial_registration(report, options);
+	trial_loopback(report, options);
+
+	json_t *findings = findings_draw(report);
+	for (size_t i = 0; i < json_array_size(findings); i++) {
+		if (has_severity(json_array_get(findings, i), "error"))
+			status = STATUS_FAILED;
+	}
+	json_object_set_new(report, "findings", findings);
+	if (options->json)
+		print_json(report);
+	else
+		print_report(report);
+	json_decref(report);
+	return status;
+}
