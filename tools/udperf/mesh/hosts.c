@@ -1,0 +1,418 @@
+#include "tools/udperf/mesh/hosts.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Other launchers read "host:4" as four ranks, so a port that low is more likely a count. */
+#define PORT_MIN 1024u
+
+#define END_OF_TEXT UINT32_MAX
+#define BAD_CHARACTER 0xfffdu
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-_"
+
+enum encoding {
+	ENCODING_UTF8,
+	ENCODING_UTF16_LE,
+	ENCODING_UTF16_BE
+};
+
+struct parser {
+	const uint8_t *next;
+	const uint8_t *end;
+	enum encoding encoding;
+	uint32_t line;
+	struct hosts *hosts;
+	struct udg_error *error;
+};
+
+__attribute__((format(printf, 2, 3))) static int refuse(const struct parser *parser,
+							const char *format, ...)
+{
+	char *message = parser->error->message;
+	const size_t capacity = sizeof(parser->error->message);
+	const int used = parser->line ? snprintf(message, capacity, "line %u: ", parser->line) : 0;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message + used, capacity - (size_t)used, format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+/* ---- From bytes to lines ---------------------------------------------------------------- */
+
+/* A hosts file starts with ASCII or a byte order mark, so two bytes tell. */
+static enum encoding detect_encoding(const uint8_t *text, size_t length)
+{
+	if (length < 2)
+		return ENCODING_UTF8;
+	if ((text[0] == 0xff && text[1] == 0xfe) || (text[0] != 0 && text[1] == 0))
+		return ENCODING_UTF16_LE;
+	if ((text[0] == 0xfe && text[1] == 0xff) || (text[0] == 0 && text[1] != 0))
+		return ENCODING_UTF16_BE;
+	return ENCODING_UTF8;
+}
+
+static uint32_t take_utf16(struct parser *parser)
+{
+	const uint32_t first = *parser->next++;
+
+	if (parser->next == parser->end)
+		return BAD_CHARACTER;
+
+	const uint32_t second = *parser->next++;
+	return parser->encoding == ENCODING_UTF16_LE ? second << 8 | first : first << 8 | second;
+}
+
+static uint32_t take_utf8(struct parser *parser)
+{
+	const uint8_t first = *parser->next++;
+
+	if (first < 0xc0)
+		return first; /* ASCII, or a stray byte that is best read as Latin-1 */
+
+	uint32_t following = first < 0xe0 ? 1 : 2;
+	uint32_t character = first & (0x3FU >> following);
+	for (; following > 0; following--) {
+		if (parser->next == parser->end || (*parser->next & 0xc0) != 0x80)
+			return BAD_CHARACTER;
+		character = character << 6 | (*parser->next++ & 0x3FU);
+	}
+	return character < 0x80 || first >= 0xf0 ? BAD_CHARACTER : character;
+}
+
+static uint32_t take_character(struct parser *parser)
+{
+	if (parser->next == parser->end)
+		return END_OF_TEXT;
+	return parser->encoding == ENCODING_UTF8 ? take_utf8(parser) : take_utf16(parser);
+}
+
+/* Includes what editors and web pages slip in unseen: no-break spaces, byte order marks, ^Z. */
+static bool is_blank(uint32_t character)
+{
+	return character == ' ' || character == '\t' || character == '\f' || character == 0x1a ||
+	       character == 0xa0 || (character >= 0x2000 && character <= 0x200b) ||
+	       character == 0x202f || character == 0x3000 || character == 0xfeff;
+}
+
+/* Gives the next line without its comment, as printable ASCII. */
+static int take_line(struct parser *parser, char line[HOSTS_LINE_MAX + 1])
+{
+	bool in_comment = false;
+	size_t length = 0;
+	uint32_t character;
+
+	parser->line++;
+	while ((character = take_character(parser)) != END_OF_TEXT && character != '\n' &&
+	       character != '\r') {
+		in_comment = in_comment || character == '#';
+		if (in_comment)
+			continue;
+		if (is_blank(character))
+			character = ' ';
+		if (character < ' ' || character > '~')
+			return refuse(parser,
+				      "column %zu holds U+%04X, which no host name has; outside "
+				      "comments the file must be plain ASCII text",
+				      length + 1, character);
+		if (length == HOSTS_LINE_MAX)
+			return refuse(parser, "longer than %d characters; put one host on a line",
+				      HOSTS_LINE_MAX);
+		line[length++] = (char)tolower((int)character);
+	}
+	line[length] = '\0';
+
+	struct parser ahead = *parser;
+	if (character == '\r' && take_character(&ahead) == '\n')
+		parser->next = ahead.next;
+	return 0;
+}
+
+/* ---- From a line to ranks --------------------------------------------------------------- */
+
+/* Returns zero unless the `length` characters at `text` are a number from 1 to `max`. */
+static uint32_t parse_count(const char *text, size_t length, uint32_t max)
+{
+	uint32_t value = 0;
+
+	for (size_t i = 0; i < length; i++) {
+		if (!isdigit((unsigned char)text[i]))
+			return 0;
+		value = value * 10 + (uint32_t)(text[i] - '0');
+		if (value > max)
+			return 0;
+	}
+	return value;
+}
+
+/* Stores one spelling of each address, so that two lines for one host are seen to be so. */
+static bool store_ipv6(char *text, struct host_entry *entry)
+{
+	const char *zone = "";
+	char *percent = strchr(text, '%');
+	char canonical[INET6_ADDRSTRLEN];
+	struct in6_addr address;
+
+	if (percent) {
+		*percent = '\0';
+		zone = percent + 1;
+	}
+	const bool valid = inet_pton(AF_INET6, text, &address) == 1;
+	if (percent)
+		*percent = '%';
+	if (!valid || (percent && (!*zone || zone[strspn(zone, NAME_CHARACTERS)] != '\0')))
+		return false;
+	inet_ntop(AF_INET6, &address, canonical, sizeof(canonical));
+	return snprintf(entry->name, sizeof(entry->name), "%s%s", canonical,
+			percent ? percent : "") <= HOSTS_NAME_MAX;
+}
+
+static bool store_name(const char *text, struct host_entry *entry)
+{
+	const size_t length = strlen(text);
+	struct in_addr address;
+
+	if (length > HOSTS_NAME_MAX || !isalnum((unsigned char)text[0]) ||
+	    strspn(text, NAME_CHARACTERS) != length)
+		return false;
+	/* The resolver would take "10.1" or "010.0.0.1" for an address that nobody meant. */
+	if (strspn(text, "0123456789.") == length && inet_pton(AF_INET, text, &address) != 1)
+		return false;
+	memcpy(entry->name, text, length + 1);
+	return true;
+}
+
+static int parse_port(const struct parser *parser, const char *text, struct host_entry *entry)
+{
+	const uint32_t port = parse_count(text, strlen(text), UINT16_MAX);
+
+	if (port == 0)
+		return refuse(parser, "\"%.40s\" is not a port; give one from %u to %u", text,
+			      PORT_MIN, UINT16_MAX);
+	if (port < PORT_MIN)
+		return refuse(parser, "port %u is below %u; for %u ranks on a host, write slots=%u",
+			      port, PORT_MIN, port, port);
+	entry->port = (uint16_t)port;
+	return 0;
+}
+
+static int parse_host(const struct parser *parser, const char *word, struct host_entry *entry)
+{
+	char copy[HOSTS_LINE_MAX + 1];
+	const char *at = strchr(word, '@'); /* the user name is for Open MPI's ssh */
+	const char *port = NULL;
+	bool valid;
+
+	snprintf(copy, sizeof(copy), "%s", at ? at + 1 : word);
+	char *colon = strchr(copy, ':');
+	char *bracket = strchr(copy, ']');
+	if (copy[0] == '[' && bracket) {
+		*bracket = '\0';
+		port = bracket[1] == ':' ? bracket + 2 : NULL;
+		valid = (port || bracket[1] == '\0') && store_ipv6(copy + 1, entry);
+	} else if (colon && strchr(colon + 1, ':')) {
+		valid = store_ipv6(copy, entry);
+	} else {
+		if (colon) {
+			*colon = '\0';
+			port = colon + 1;
+		}
+		valid = store_name(copy, entry);
+	}
+	if (!valid)
+		return refuse(
+			parser,
+			"\"%.80s\" is not a host; write one NAME, NAME:PORT or [IPV6]:PORT on "
+			"each line",
+			word);
+	return port ? parse_port(parser, port, entry) : 0;
+}
+
+static const char *skip_spaces(const char *text)
+{
+	return text + strspn(text, " ");
+}
+
+static bool word_is(const char *word, size_t length, const char *expected)
+{
+	return length == strlen(expected) && strncmp(word, expected, length) == 0;
+}
+
+/* As in Open MPI, max_slots alone stands for slots. */
+static int parse_slots(const struct parser *parser, const char *text, uint32_t *ranks)
+{
+	uint32_t slots = 0;
+	uint32_t max_slots = 0;
+
+	while (*(text = skip_spaces(text)) != '\0') {
+		const size_t key_length = strcspn(text, " =");
+		const char *equals = skip_spaces(text + key_length);
+		uint32_t *setting = NULL;
+
+		if (word_is(text, key_length, "slots"))
+			setting = &slots;
+		else if (word_is(text, key_length, "max_slots") ||
+			 word_is(text, key_length, "max-slots"))
+			setting = &max_slots;
+		if (!setting || *equals != '=')
+			return refuse(
+				parser,
+				"cannot read \"%.80s\"; only slots=N and max_slots=N may follow "
+				"a host",
+				text);
+		if (*setting)
+			return refuse(parser, "%.*s is given twice", (int)key_length, text);
+
+		const char *value = skip_spaces(equals + 1);
+		const size_t value_length = strcspn(value, " ");
+		*setting = parse_count(value, value_length, UINT16_MAX);
+		if (!*setting)
+			return refuse(parser, "%.*s takes a whole number from 1 to %d",
+				      (int)key_length, text, HOSTS_RANKS_MAX);
+		text = value + value_length;
+	}
+	if (max_slots && slots > max_slots)
+		return refuse(parser, "slots=%u is more than max_slots=%u", slots, max_slots);
+	if (!slots)
+		slots = max_slots;
+	*ranks = slots ? slots : 1;
+	return 0;
+}
+
+static const struct host_entry *find_rank(const struct hosts *hosts, const char *name,
+					  uint32_t port)
+{
+	for (uint32_t i = 0; i < hosts->count; i++) {
+		if (hosts->ranks[i].port == port && strcmp(hosts->ranks[i].name, name) == 0)
+			return &hosts->ranks[i];
+	}
+	return NULL;
+}
+
+static int add_ranks(const struct parser *parser, const struct host_entry *entry, uint32_t count)
+{
+	struct hosts *hosts = parser->hosts;
+
+	if (count > HOSTS_RANKS_MAX - hosts->count)
+		return refuse(parser, "this makes more than %d ranks, the most that a mesh takes",
+			      HOSTS_RANKS_MAX);
+	for (uint32_t i = 0; i < count; i++) {
+		const uint32_t port = entry->port ? entry->port + i : 0;
+		const struct host_entry *other = port ? find_rank(hosts, entry->name, port) : NULL;
+
+		if (port > UINT16_MAX)
+			return refuse(parser, "%u ranks from port %u pass %u; use a lower port",
+				      count, entry->port, UINT16_MAX);
+		if (other)
+			return refuse(
+				parser,
+				"port %u of %s is taken by line %u; give each rank its own, or "
+				"leave the ports out",
+				port, entry->name, other->line);
+		hosts->ranks[hosts->count] = *entry;
+		hosts->ranks[hosts->count++].port = (uint16_t)port;
+	}
+	return 0;
+}
+
+static int parse_line(const struct parser *parser, char *line)
+{
+	struct host_entry entry = { .line = parser->line };
+	char *word = line + strspn(line, " ");
+	char *rest = word + strcspn(word, " ");
+	uint32_t count = 0;
+
+	if (*word == '\0')
+		return 0;
+	if (*rest != '\0')
+		*rest++ = '\0';
+
+	int result = parse_host(parser, word, &entry);
+	if (result == 0)
+		result = parse_slots(parser, rest, &count);
+	return result == 0 ? add_ranks(parser, &entry, count) : result;
+}
+
+/* Runs last, so that a port which a later line names is not given away. */
+static int assign_ports(struct parser *parser, uint16_t first_port)
+{
+	struct hosts *hosts = parser->hosts;
+	const struct host_entry *previous = NULL;
+
+	for (uint32_t i = 0; i < hosts->count; i++) {
+		struct host_entry *entry = &hosts->ranks[i];
+
+		if (entry->port)
+			continue;
+
+		uint32_t port = first_port;
+		if (previous && strcmp(previous->name, entry->name) == 0)
+			port = previous->port;
+		while (find_rank(hosts, entry->name, port))
+			port++;
+		parser->line = entry->line;
+		if (port > UINT16_MAX)
+			return refuse(parser, "%s has no port left from %u up; use a lower --port",
+				      entry->name, first_port);
+		entry->port = (uint16_t)port;
+		previous = entry;
+	}
+	return 0;
+}
+
+static int parse_lines(struct parser *parser, uint16_t first_port)
+{
+	char line[HOSTS_LINE_MAX + 1];
+
+	while (parser->next < parser->end) {
+		int result = take_line(parser, line);
+
+		if (result == 0)
+			result = parse_line(parser, line);
+		if (result < 0)
+			return result;
+	}
+	parser->line = 0;
+	if (parser->hosts->count == 0)
+		return refuse(parser, "it names no host; write one on each line");
+	return assign_ports(parser, first_port);
+}
+
+int hosts_parse(const void *text, size_t length, uint16_t first_port, struct hosts *hosts,
+		struct udg_error *error)
+{
+	struct parser parser = {
+		.next = text,
+		.end = (const uint8_t *)text + length,
+		.encoding = detect_encoding(text, length),
+		.hosts = hosts,
+		.error = error,
+	};
+
+	*hosts = (struct hosts){ 0 };
+	if (length > HOSTS_FILE_MAX)
+		return refuse(&parser, "it is over 1 MiB, the most that a hosts file may be");
+	hosts->ranks = calloc(HOSTS_RANKS_MAX, sizeof(*hosts->ranks));
+	if (!hosts->ranks) {
+		refuse(&parser, "out of memory");
+		return -ENOMEM;
+	}
+
+	const int result = parse_lines(&parser, first_port);
+	if (result < 0)
+		hosts_free(hosts);
+	return result;
+}
+
+void hosts_free(struct hosts *hosts)
+{
+	free(hosts->ranks);
+	*hosts = (struct hosts){ 0 };
+}

@@ -1,0 +1,56 @@
+#include "tools/udperf/mesh/own_address.h"
+
+#include <netdb.h>
+#include <string.h>
+
+#include "tools/udperf/cli/address.h"
+#include "tools/udperf/control/tcp.h"
+#include "tools/udperf/support/util.h"
+
+bool host_resolve(const char *name, char numeric[HOST_CAPACITY], struct udg_error *error)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct addrinfo *list;
+	const int code = getaddrinfo(name, NULL, &hints, &list);
+
+	if (code != 0)
+		return fail(error, "cannot resolve '%s': %s. Check the name, or give an address",
+			    name, gai_strerror(code));
+	getnameinfo(list->ai_addr, list->ai_addrlen, numeric, HOST_CAPACITY, NULL, 0,
+		    NI_NUMERICHOST);
+	freeaddrinfo(list);
+	return true;
+}
+
+bool host_is_loopback(const char *numeric)
+{
+	return strncmp(numeric, "127.", 4) == 0 || strcmp(numeric, "::1") == 0;
+}
+
+static bool host_is_wildcard(const char *numeric)
+{
+	return numeric[strspn(numeric, "0.:")] == '\0';
+}
+
+void own_address_choose(struct own_address *address, const struct options *options,
+			const struct seat *seat, int control_fd)
+{
+	char control_host[HOST_CAPACITY];
+	struct data_hosts hosts;
+
+	tcp_local_host(control_fd, control_host);
+	data_hosts_find(&hosts, options, seat->own_host[0] ? seat->own_host : control_host);
+
+	const bool on_verbs = options->backend == UDG_BACKEND_VERBS || hosts.has_rdma;
+	const char *bind = on_verbs ? hosts.verbs : hosts.udp;
+	const char *offer = host_is_wildcard(bind) ? control_host : bind;
+
+	/*
+	 * Debian maps a machine's own name to 127.0.1.1, so the ranks on rank 0's machine may reach
+	 * it over loopback. The others know that machine by a better address than they do.
+	 */
+	if (seat->spans_machines && host_is_loopback(offer))
+		bind = offer = "";
+	join_host(address->bind, sizeof(address->bind), bind, seat->own_port);
+	string_format(address->offer, sizeof(address->offer), "%s", offer);
+}

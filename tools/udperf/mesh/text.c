@@ -1,0 +1,97 @@
+#include "tools/udperf/mesh/text.h"
+
+#include <string.h>
+
+#include "tools/udperf/support/console.h"
+#include "tools/udperf/support/units.h"
+
+#define MATRIX_RANKS_MAX 16 /* a wider one would wrap */
+#define CELL_WIDTH 8
+
+typedef struct phrase cell_function(const struct pair_result *pair);
+
+static struct phrase rate_cell(const struct pair_result *pair)
+{
+	struct phrase phrase = show_rate(pair_rate(pair), "");
+	char *space = strchr(phrase.text, ' ');
+
+	if (space)
+		memmove(space, space + 1, strlen(space));
+	return phrase;
+}
+
+static struct phrase loss_cell(const struct pair_result *pair)
+{
+	return show_share(pair_lost(pair), pair->sent);
+}
+
+static void print_matrix(const struct mesh_results *results, const char *title, cell_function *cell)
+{
+	const uint32_t ranks = results->plan.ranks;
+
+	printf("\n%s\nfrom\\to", title);
+	for (uint32_t to = 0; to < ranks; to++)
+		printf("%*u", CELL_WIDTH, to);
+	for (uint32_t from = 0; from < ranks; from++) {
+		printf("\n%7u", from);
+		for (uint32_t to = 0; to < ranks; to++) {
+			if (pair_is_measured(results, from, to))
+				printf("%*s", CELL_WIDTH,
+				       cell(results_pair(results, from, to)).text);
+			else
+				printf("%*s", CELL_WIDTH, from == to ? "-" : "?");
+		}
+	}
+	putchar('\n');
+}
+
+static void append_totals(char *line, size_t capacity, struct pair_totals totals)
+{
+	if (totals.pairs)
+		string_append(line, capacity, " %12s %7s", show_rate(totals.rate, "msg/s").text,
+			      show_share(totals.lost, totals.sent).text);
+	else
+		string_append(line, capacity, " %12s %7s", "-", "-");
+}
+
+static void print_ranks(const struct mesh_results *results)
+{
+	int host_width = (int)strlen("host");
+
+	for (uint32_t rank = 0; rank < results->plan.ranks; rank++)
+		host_width = (int)larger((uint64_t)host_width, strlen(results->ranks[rank].host));
+	printf("\nrank  %-*s %12s %7s %12s %7s %6s\n", host_width, "host", "out", "lost", "in",
+	       "lost", "stalls");
+	for (uint32_t rank = 0; rank < results->plan.ranks; rank++) {
+		const struct rank_result *result = &results->ranks[rank];
+		char line[HOST_CAPACITY + 128];
+
+		string_format(line, sizeof(line), "%4u  %-*s", rank, host_width, result->host);
+		append_totals(line, sizeof(line), results_total(results, rank, EVERY_RANK));
+		append_totals(line, sizeof(line), results_total(results, EVERY_RANK, rank));
+		console_line(stdout, result->reason[0] ? TONE_BAD : TONE_PLAIN, "%s %6s%s%s", line,
+			     result->state == RANK_FINISHED ? show_count(result->stalls).text : "-",
+			     result->reason[0] ? "  <- " : "", result->reason);
+	}
+}
+
+void text_print(const struct mesh_results *results, const struct verdict *verdict)
+{
+	const struct pair_totals totals = results_total(results, EVERY_RANK, EVERY_RANK);
+	enum tone tone = totals.lost || json_array_size(results->events) ? TONE_WARNING : TONE_GOOD;
+
+	if (!results->plan.incast && results->plan.ranks <= MATRIX_RANKS_MAX) {
+		print_matrix(results, "Messages a second", rate_cell);
+		if (totals.lost)
+			print_matrix(results, "Loss", loss_cell);
+	}
+	print_ranks(results);
+	printf("\n%s: %s, %s; %s sent, %s lost\n",
+	       results->interrupted ? "Until the interruption" : "In all",
+	       show_rate(totals.rate, "msg/s").text,
+	       show_rate(totals.rate * results->plan.size * 8, "bit/s").text,
+	       show_count(totals.sent).text, show_count(totals.lost).text);
+	if (verdict->suspect != NO_SUSPECT)
+		tone = TONE_BAD;
+	console_line(stdout, tone, "%s", verdict->text);
+}

@@ -1,0 +1,287 @@
+#include "tools/udperf/mesh/traffic.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "tools/udperf/measure/payload.h"
+#include "tools/udperf/measure/sequence.h"
+#include "tools/udperf/support/json.h"
+#include "tools/udperf/support/util.h"
+
+/* The stamp of a message: a credit flag, the sender's rank, and a sequence number. */
+#define STAMP_CREDIT (UINT64_C(1) << 63)
+#define STAMP_RANK_SHIFT 47
+#define STAMP_NUMBER_MASK ((UINT64_C(1) << STAMP_RANK_SHIFT) - 1)
+
+#define BURST_MAX 32
+/* Lost messages or credits would close a window for good, so each is forced open this often. */
+#define NUDGE_INTERVAL (50 * MILLISECOND)
+/* A rank that was off its core must not make up for it in one burst that overruns the rest. */
+#define CATCH_UP_SECONDS 0.02
+
+struct link {
+	udg_peer_id peer; /* zero if this rank has nothing to do with that one */
+
+	bool open;
+	uint64_t sent;
+	uint64_t limit; /* of `sent` */
+	uint64_t headway_ns;
+	uint64_t sending_ns;
+	bool made_headway; /* since the last nudge */
+
+	uint64_t credited;
+	uint64_t corrupt;
+	struct sequence sequence;
+};
+
+static uint64_t make_stamp(const struct traffic *traffic, uint64_t number)
+{
+	return (uint64_t)traffic->rank << STAMP_RANK_SHIFT | number;
+}
+
+bool traffic_init(struct traffic *traffic, struct udg_endpoint *endpoint,
+		  const struct mesh_plan *plan, uint32_t rank, uint64_t patience_ns)
+{
+	*traffic = (struct traffic){
+		.endpoint = endpoint,
+		.plan = *plan,
+		.rank = rank,
+		.links = calloc(plan->ranks, sizeof(*traffic->links)),
+		.payload = calloc(1, plan->size),
+		.turn = (rank + 1) % plan->ranks,
+		.patience_ns = patience_ns,
+	};
+	return traffic->links && traffic->payload;
+}
+
+void traffic_free(struct traffic *traffic)
+{
+	free(traffic->links);
+	free(traffic->payload);
+	*traffic = (struct traffic){ 0 };
+}
+
+bool traffic_connect(struct traffic *traffic, uint32_t other, const char *address,
+		     struct udg_error *error)
+{
+	if (!plan_has_pair(&traffic->plan, traffic->rank, other) &&
+	    !plan_has_pair(&traffic->plan, other, traffic->rank))
+		return true;
+	return udg_peer_add(traffic->endpoint, address, &traffic->links[other].peer) == 0 ||
+	       fail(error, "cannot reach rank %u: %s", other, udg_last_error(traffic->endpoint));
+}
+
+static struct udg_peer_info peer_info(const struct traffic *traffic, const struct link *link)
+{
+	struct udg_peer_info info = { .size = sizeof(info) };
+
+	if (link->peer)
+		udg_peer_info_get(traffic->endpoint, link->peer, &info);
+	return info;
+}
+
+bool traffic_is_connecting(const struct traffic *traffic)
+{
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		if (peer_info(traffic, &traffic->links[other]).state == UDG_PEER_RESOLVING)
+			return true;
+	}
+	return false;
+}
+
+void traffic_start(struct traffic *traffic, uint64_t now_ns)
+{
+	traffic->start_ns = now_ns;
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		struct link *link = &traffic->links[other];
+
+		link->open = link->peer && plan_has_pair(&traffic->plan, traffic->rank, other);
+		link->limit = traffic->plan.rate ? UINT64_MAX : traffic->plan.window;
+		link->headway_ns = now_ns;
+		traffic->open_links += link->open;
+	}
+}
+
+static void close_link(struct traffic *traffic, struct link *link, uint64_t now_ns)
+{
+	if (!link->open)
+		return;
+	link->open = false;
+	link->sending_ns = now_ns - traffic->start_ns;
+	traffic->open_links--;
+}
+
+void traffic_stop(struct traffic *traffic, uint64_t now_ns)
+{
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++)
+		close_link(traffic, &traffic->links[other], now_ns);
+}
+
+/* ---- Receiving -------------------------------------------------------------------------- */
+
+void traffic_receive(struct traffic *traffic, const struct udg_incoming *message)
+{
+	if (!traffic->links || message->length < STAMP_BYTES)
+		return;
+
+	const uint64_t stamp = payload_sequence(message->data, message->length, 0);
+	const uint64_t other = (stamp & ~STAMP_CREDIT) >> STAMP_RANK_SHIFT;
+	const uint64_t number = stamp & STAMP_NUMBER_MASK;
+	if (other >= traffic->plan.ranks)
+		return;
+
+	struct link *link = &traffic->links[other];
+	if (stamp & STAMP_CREDIT) {
+		link->limit = larger(link->limit, number + traffic->plan.window);
+		link->made_headway = true;
+		return;
+	}
+	traffic->arrivals++;
+	if (message->length != traffic->plan.size ||
+	    (traffic->plan.verify && !payload_intact(message->data, message->length, stamp)))
+		link->corrupt++;
+	else
+		sequence_record(&link->sequence, number);
+}
+
+/* A credit that cannot be sent now is still owed on the next turn. */
+static void send_credits(struct traffic *traffic, uint64_t worth_sending)
+{
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		struct link *link = &traffic->links[other];
+		uint8_t credit[STAMP_BYTES];
+
+		if (link->sequence.next - link->credited < worth_sending)
+			continue;
+		payload_stamp(credit, STAMP_CREDIT | make_stamp(traffic, link->sequence.next));
+		if (udg_send(traffic->endpoint, link->peer, credit, sizeof(credit),
+			     UDG_SEND_MORE) == 0)
+			link->credited = link->sequence.next;
+	}
+}
+
+/* ---- Sending ---------------------------------------------------------------------------- */
+
+static void nudge_links(struct traffic *traffic, uint64_t now_ns)
+{
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		struct link *link = &traffic->links[other];
+
+		if (link->made_headway)
+			link->headway_ns = now_ns;
+		else if (traffic->plan.iterations &&
+			 now_ns - link->headway_ns > traffic->patience_ns)
+			close_link(traffic, link, now_ns);
+		else
+			link->limit = larger(link->limit, link->sent + 1);
+		link->made_headway = false;
+	}
+	traffic->next_nudge_ns = now_ns + NUDGE_INTERVAL;
+}
+
+/* Returns how many it sent, or a negative errno. */
+static int send_burst(struct traffic *traffic, struct link *link, uint64_t most)
+{
+	const struct mesh_plan *plan = &traffic->plan;
+	const uint32_t flags = UDG_SEND_MORE | (plan->reliable ? UDG_SEND_RELIABLE : 0U);
+	const uint64_t limit =
+		smaller(link->limit, plan->iterations ? plan->iterations : UINT64_MAX);
+	int count = 0;
+
+	for (; (uint64_t)count < most && link->sent < limit; count++, link->sent++) {
+		if (plan->verify)
+			payload_fill(traffic->payload, plan->size, make_stamp(traffic, link->sent));
+		else
+			payload_stamp(traffic->payload, make_stamp(traffic, link->sent));
+
+		const int result = udg_send(traffic->endpoint, link->peer, traffic->payload,
+					    plan->size, flags);
+		if (result < 0)
+			return result == -EAGAIN ? count : result;
+	}
+	return count;
+}
+
+static uint64_t messages_due(struct traffic *traffic, uint64_t now_ns)
+{
+	const double rate = (double)traffic->plan.rate;
+	const uint64_t scheduled = (uint64_t)(rate * to_seconds(now_ns - traffic->start_ns)) + 1;
+	const uint64_t backlog_max = (uint64_t)(rate * CATCH_UP_SECONDS) + 1;
+
+	traffic->paced = larger(traffic->paced, excess(scheduled, backlog_max));
+	return excess(scheduled, traffic->paced);
+}
+
+/* Gives each open link one burst. Returns how many messages went, or a negative errno. */
+static int send_round(struct traffic *traffic, uint64_t due, uint64_t now_ns)
+{
+	const uint64_t burst = smaller(larger(due / traffic->open_links, 1), BURST_MAX);
+	const uint32_t first = traffic->turn;
+	int total = 0;
+
+	for (uint32_t i = 0; i < traffic->plan.ranks && (uint64_t)total < due; i++) {
+		const uint32_t other = (first + i) % traffic->plan.ranks;
+		struct link *link = &traffic->links[other];
+		const int count = link->open ? send_burst(traffic, link, burst) : 0;
+
+		if (count < 0)
+			return count;
+		if (count == 0)
+			continue;
+		total += count;
+		/* So that a queue which fills does not always cut off the same ranks. */
+		traffic->turn = (other + 1) % traffic->plan.ranks;
+		if (traffic->plan.rate)
+			link->made_headway = true;
+		if (link->sent == traffic->plan.iterations)
+			close_link(traffic, link, now_ns);
+	}
+	traffic->paced += (uint64_t)total;
+	return total;
+}
+
+int traffic_pump(struct traffic *traffic, uint64_t now_ns, struct udg_error *error)
+{
+	const struct mesh_plan *plan = &traffic->plan;
+	const bool nudging = now_ns >= traffic->next_nudge_ns;
+	const int idle_ms = NUDGE_INTERVAL / MILLISECOND;
+
+	if (!plan->rate)
+		send_credits(traffic, nudging ? 1 : (plan->window + 1) / 2);
+	if (nudging)
+		nudge_links(traffic, now_ns);
+	if (plan->duration_ns && now_ns - traffic->start_ns >= plan->duration_ns)
+		traffic_stop(traffic, now_ns);
+	if (traffic->open_links == 0)
+		return idle_ms;
+
+	const uint64_t due = plan->rate ? messages_due(traffic, now_ns) : UINT64_MAX;
+	const int sent = send_round(traffic, due, now_ns);
+	if (sent < 0) {
+		(void)fail(error, "cannot send: %s", udg_last_error(traffic->endpoint));
+		return -1;
+	}
+	if (sent > 0)
+		return 0;
+	return due == 0 ? 1 : idle_ms;
+}
+
+json_t *traffic_accounts(const struct traffic *traffic)
+{
+	json_t *accounts = json_array();
+
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		const struct link *link = &traffic->links[other];
+		json_t *entry = json_object();
+
+		put_count(entry, "sent", link->sent);
+		put_count(entry, "retransmits", peer_info(traffic, link).tx_retransmits);
+		put_real(entry, "seconds", to_seconds(link->sending_ns));
+		put_count(entry, "received", sequence_received(&link->sequence));
+		put_count(entry, "duplicates", link->sequence.duplicates);
+		put_count(entry, "reordered", link->sequence.reordered);
+		put_count(entry, "corrupt", link->corrupt);
+		json_array_append_new(accounts, entry);
+	}
+	return accounts;
+}

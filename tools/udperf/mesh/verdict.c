@@ -1,0 +1,337 @@
+/*
+ * A rank is blamed for standing out, never for a figure alone: trouble that all ranks share is
+ * overload or the fabric. Each rank is scored by the median of its pairs, because a bad rank
+ * spoils all of its own pairs but only one of every other rank's.
+ */
+#include "tools/udperf/mesh/verdict.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/udperf/mesh/hosts.h"
+
+#define STANDS_OUT 4.0 /* times the other ranks' figure */
+#define MISSES_MIN 10U
+/* At a fixed rate, a rank that is off its core for a moment loses this much through no fault. */
+#define FIXED_RATE_LOSS_MIN 0.005
+#define NOT_SCORED (-1.0)
+
+/* From the weakest evidence to the strongest. */
+enum symptom {
+	SYMPTOM_NONE,
+	SYMPTOM_SLOW,
+	SYMPTOM_LOSS,
+	SYMPTOM_CORRUPTION,
+	SYMPTOM_FAULTS,
+	SYMPTOM_ABSENT
+};
+
+enum direction {
+	SENDING,
+	RECEIVING
+};
+
+struct jury {
+	struct mesh_results *results;
+	uint32_t count;
+	struct charge {
+		enum symptom symptom;
+		double weight; /* orders charges of one symptom */
+	} charges[HOSTS_RANKS_MAX];
+	double scores[HOSTS_RANKS_MAX]; /* higher is worse */
+	double scratch[HOSTS_RANKS_MAX];
+};
+
+static bool is_graver(struct charge charge, struct charge other)
+{
+	return charge.symptom != other.symptom ? charge.symptom > other.symptom
+					       : charge.weight > other.weight;
+}
+
+/* A rank keeps only its gravest charge. */
+PRINTF_LIKE(4)
+static void accuse(struct jury *jury, uint32_t rank, struct charge charge, const char *format, ...)
+{
+	va_list arguments;
+
+	if (!is_graver(charge, jury->charges[rank]))
+		return;
+	jury->charges[rank] = charge;
+	va_start(arguments, format);
+	vsnprintf(jury->results->ranks[rank].reason, MESH_REASON_MAX, format, arguments);
+	va_end(arguments);
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+	const double a = *(const double *)left;
+	const double b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* The other ranks' median score, or their worst. */
+static double score_of_others(struct jury *jury, uint32_t rank, bool worst)
+{
+	size_t count = 0;
+
+	for (uint32_t other = 0; other < jury->count; other++) {
+		if (other != rank && jury->scores[other] >= 0)
+			jury->scratch[count++] = jury->scores[other];
+	}
+	if (count == 0)
+		return NOT_SCORED;
+	qsort(jury->scratch, count, sizeof(double), compare_doubles);
+	return jury->scratch[worst ? count - 1 : count / 2];
+}
+
+static bool stands_out(double score, double others)
+{
+	return others >= 0 && score > STANDS_OUT * others;
+}
+
+/* ---- What a rank says of itself --------------------------------------------------------- */
+
+static void judge_absence(struct jury *jury)
+{
+	for (uint32_t rank = 0; rank < jury->count; rank++) {
+		const struct rank_result *result = &jury->results->ranks[rank];
+
+		switch (result->state) {
+		case RANK_FAILED:
+			accuse(jury, rank, (struct charge){ SYMPTOM_ABSENT, 3 }, "failed: %s",
+			       result->error.message);
+			break;
+		case RANK_DIED:
+			accuse(jury, rank, (struct charge){ SYMPTOM_ABSENT, 4 },
+			       "died before it reported");
+			break;
+		case RANK_MISSING:
+			accuse(jury, rank, (struct charge){ SYMPTOM_ABSENT, 2 },
+			       "never joined: it did not start, or cannot reach rank 0");
+			break;
+		case RANK_SILENT:
+		case RANK_RUNNING:
+			accuse(jury, rank, (struct charge){ SYMPTOM_ABSENT, 1 },
+			       "stopped answering before it reported");
+			break;
+		case RANK_FINISHED:
+			break;
+		}
+	}
+}
+
+static void judge_faults(struct jury *jury)
+{
+	const struct rank_result *ranks = jury->results->ranks;
+
+	for (uint32_t rank = 0; rank < jury->count; rank++)
+		jury->scores[rank] = ranks[rank].state == RANK_FINISHED ? (double)ranks[rank].faults
+									: NOT_SCORED;
+	for (uint32_t rank = 0; rank < jury->count; rank++) {
+		const struct rank_result *result = &ranks[rank];
+		const struct charge charge = { SYMPTOM_FAULTS, jury->scores[rank] };
+		const char *plural = result->faults == 1 ? "" : "s";
+		const char *ending =
+			result->recoveries < result->faults ? "did not recover" : "recovered";
+
+		if (!stands_out(jury->scores[rank], score_of_others(jury, rank, false)))
+			continue;
+		if (result->stalls == result->faults)
+			accuse(jury, rank, charge, "had %" PRIu64 " send queue stall%s, and %s",
+			       result->faults, plural, ending);
+		else
+			accuse(jury, rank, charge,
+			       "had %" PRIu64 " local fault%s (first: %s), and %s", result->faults,
+			       plural, result->first_cause, ending);
+	}
+}
+
+/* ---- What its pairs say of it ----------------------------------------------------------- */
+
+/* Reliable delivery turns loss into retransmissions. */
+static uint64_t pair_misses(const struct pair_result *pair)
+{
+	return pair_lost(pair) + pair->retransmits;
+}
+
+static double pair_score(const struct pair_result *pair, enum symptom symptom)
+{
+	if (symptom == SYMPTOM_SLOW)
+		return pair->seconds / (double)(pair->received + 1);
+	if (symptom == SYMPTOM_CORRUPTION)
+		return (double)pair->corrupt / (double)pair->sent;
+	return (double)pair_misses(pair) / (double)(pair->sent + pair->retransmits);
+}
+
+static const struct pair_result *measured_pair(const struct jury *jury, uint32_t rank,
+					       uint32_t other, enum direction direction)
+{
+	const uint32_t from = direction == SENDING ? rank : other;
+	const uint32_t to = direction == SENDING ? other : rank;
+	const struct pair_result *pair = results_pair(jury->results, from, to);
+
+	return pair_is_measured(jury->results, from, to) && pair->sent > 0 ? pair : NULL;
+}
+
+static double score_rank(struct jury *jury, uint32_t rank, enum symptom symptom,
+			 enum direction direction)
+{
+	size_t count = 0;
+
+	for (uint32_t other = 0; other < jury->count; other++) {
+		const struct pair_result *pair = measured_pair(jury, rank, other, direction);
+
+		if (pair)
+			jury->scratch[count++] = pair_score(pair, symptom);
+	}
+	/* One pair cannot tell its sender from its receiver, unless the receiver is everyone's. */
+	if (count < (jury->results->plan.incast ? 1 : 2))
+		return NOT_SCORED;
+	qsort(jury->scratch, count, sizeof(double), compare_doubles);
+	return jury->scratch[(count - 1) / 2];
+}
+
+static bool loss_is_evidence(const struct jury *jury, uint32_t rank, enum direction direction)
+{
+	uint64_t misses = 0;
+
+	for (uint32_t other = 0; other < jury->count; other++) {
+		const struct pair_result *pair = measured_pair(jury, rank, other, direction);
+
+		misses += pair ? pair_misses(pair) : 0;
+	}
+	return misses >= MISSES_MIN &&
+	       (!jury->results->plan.rate || jury->scores[rank] >= FIXED_RATE_LOSS_MIN);
+}
+
+static void judge_pairs(struct jury *jury, enum symptom symptom, enum direction direction)
+{
+	const char *traffic = direction == SENDING ? "it sends" : "is sent to it";
+	/* A fixed rate can overload, and overload is uneven: then stand out from every rank. */
+	const bool against_worst = symptom == SYMPTOM_LOSS && jury->results->plan.rate;
+
+	for (uint32_t rank = 0; rank < jury->count; rank++)
+		jury->scores[rank] = score_rank(jury, rank, symptom, direction);
+	for (uint32_t rank = 0; rank < jury->count; rank++) {
+		const double score = jury->scores[rank];
+		const double others = score_of_others(jury, rank, against_worst);
+		const struct charge charge = { symptom, score };
+
+		if (!stands_out(score, others))
+			continue;
+		if (symptom == SYMPTOM_SLOW)
+			accuse(jury, rank, charge,
+			       "is slow: it %s %.0f messages a second for each peer, against %.0f "
+			       "for the others",
+			       direction == SENDING ? "sends" : "receives", 1 / score, 1 / others);
+		else if (symptom == SYMPTOM_CORRUPTION || loss_is_evidence(jury, rank, direction))
+			accuse(jury, rank, charge,
+			       "%s %.3g%% of what %s, against %.3g%% for the others",
+			       symptom == SYMPTOM_LOSS ? "loses" : "corrupts", 100 * score, traffic,
+			       100 * others);
+	}
+}
+
+/* ---- The verdict ------------------------------------------------------------------------ */
+
+static uint64_t count_faults(const struct mesh_results *results)
+{
+	uint64_t faults = 0;
+
+	for (uint32_t rank = 0; rank < results->plan.ranks; rank++)
+		faults += results->ranks[rank].faults;
+	return faults;
+}
+
+/* Whether one pair accounts for nearly all that was lost. */
+static bool describe_bad_path(const struct mesh_results *results, uint64_t all_lost, char *text,
+			      size_t capacity)
+{
+	for (uint32_t from = 0; from < results->plan.ranks; from++) {
+		for (uint32_t to = 0; to < results->plan.ranks; to++) {
+			const struct pair_totals path = results_total(results, from, to);
+
+			if (path.lost < MISSES_MIN ||
+			    !stands_out((double)path.lost, (double)(all_lost - path.lost)))
+				continue;
+			string_format(
+				text, capacity,
+				"The path from rank %u to rank %u lost %" PRIu64 " of %" PRIu64
+				" messages. Either end, or a link between them, may be at fault.",
+				from, to, path.lost, path.sent);
+			return true;
+		}
+	}
+	return false;
+}
+
+static const char *shared_loss_cause(const struct mesh_plan *plan)
+{
+	if (plan->rate)
+		return "That is what overload looks like: lower --rate, or leave it out.";
+	return plan->incast ? "Look at rank 0 and at what the paths to it share."
+			    : "Look at what the ranks share, such as a switch.";
+}
+
+static void describe_no_suspect(const struct mesh_results *results, char *text, size_t capacity)
+{
+	const struct pair_totals totals = results_total(results, EVERY_RANK, EVERY_RANK);
+	const uint64_t faults = count_faults(results);
+
+	if (totals.corrupt)
+		string_format(text, capacity,
+			      "%" PRIu64 " messages were corrupt, and no rank stands out.",
+			      totals.corrupt);
+	else if (faults)
+		string_format(text, capacity,
+			      "The ranks had %" PRIu64
+			      " stalls or other faults, and none stands out. "
+			      "Look at what they share, such as a switch.",
+			      faults);
+	else if (totals.sent == 0)
+		string_format(text, capacity, "Nothing was sent.");
+	else if (totals.lost == 0)
+		string_format(text, capacity, "No loss and no stalls in %u pair%s.", totals.pairs,
+			      totals.pairs == 1 ? "" : "s");
+	else if (!describe_bad_path(results, totals.lost, text, capacity))
+		string_format(text, capacity,
+			      "%" PRIu64 " messages (%.3g%%) were lost, and no rank stands out. %s",
+			      totals.lost, 100 * (double)totals.lost / (double)totals.sent,
+			      shared_loss_cause(&results->plan));
+}
+
+void verdict_reach(struct mesh_results *results, struct verdict *verdict)
+{
+	struct jury jury = { .results = results, .count = results->plan.ranks };
+	uint32_t suspect = 0;
+	uint32_t accused = 0;
+
+	judge_absence(&jury);
+	judge_faults(&jury);
+	for (enum symptom symptom = SYMPTOM_SLOW; symptom <= SYMPTOM_CORRUPTION; symptom++) {
+		judge_pairs(&jury, symptom, SENDING);
+		judge_pairs(&jury, symptom, RECEIVING);
+	}
+	for (uint32_t rank = 0; rank < jury.count; rank++) {
+		accused += jury.charges[rank].symptom != SYMPTOM_NONE;
+		if (is_graver(jury.charges[rank], jury.charges[suspect]))
+			suspect = rank;
+	}
+
+	verdict->suspect = accused ? suspect : NO_SUSPECT;
+	if (!accused) {
+		describe_no_suspect(results, verdict->text, sizeof(verdict->text));
+		return;
+	}
+
+	const struct rank_result *result = &results->ranks[suspect];
+	char others[64] = "";
+	if (accused > 1)
+		string_format(others, sizeof(others), " %u more %s out too.", accused - 1,
+			      accused == 2 ? "stands" : "stand");
+	string_format(verdict->text, sizeof(verdict->text), "Rank %u%s%s %s.%s", suspect,
+		      result->host[0] ? " on " : "", result->host, result->reason, others);
+}

@@ -1,0 +1,17 @@
+/* Finds the bad node in a mesh's results. It does no I/O. */
+#ifndef UDPERF_MESH_VERDICT_H
+#define UDPERF_MESH_VERDICT_H
+
+#include "tools/udperf/mesh/results.h"
+
+#define NO_SUSPECT UINT32_MAX
+
+struct verdict {
+	uint32_t suspect; /* the rank to look at first */
+	char text[HOST_CAPACITY + MESH_REASON_MAX + 128];
+};
+
+/* Also gives a `reason` to each rank that stands out. */
+void verdict_reach(struct mesh_results *results, struct verdict *verdict);
+
+#endif
