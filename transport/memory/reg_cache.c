@@ -121,7 +121,9 @@ static void unreserve(struct reg_chunk *chunk)
 
 static bool is_being_loaded(const struct reg_chunk *chunk)
 {
-	return list_is_linked(&chunk->region->loading) && chunk->index < chunk->region->load_end;
+	const struct reg_region *region = chunk->region;
+
+	return region && list_is_linked(&region->loading) && chunk->index < region->load_end;
 }
 
 /* Sends will copy these bytes, and a loading region stops short of them. */

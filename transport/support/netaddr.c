@@ -154,10 +154,9 @@ static int ask_resolver(const struct host_port *name, int family, union netaddr 
 				 name->host,
 				 result == EAI_SYSTEM ? error_text(errno) : gai_strerror(result));
 	best = answers;
-	while (best && best->ai_family != AF_INET)
-		best = best->ai_next;
-	if (!best)
-		best = answers;
+	for (const struct addrinfo *next = best->ai_next; next; next = next->ai_next)
+		if (next->ai_family == AF_INET && best->ai_family != AF_INET)
+			best = next;
 	memset(address, 0, sizeof(*address));
 	memcpy(address, best->ai_addr, MIN(best->ai_addrlen, sizeof(*address)));
 	netaddr_set_port(address, name->port);
