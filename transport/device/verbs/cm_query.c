@@ -39,6 +39,15 @@ int cm_query_start(struct cm_query *query, const struct cm_local *local)
 	return step_taken(rdma_resolve_addr(query->id, NULL, &query->name.any, STEP_TIMEOUT_MS));
 }
 
+void cm_query_end(struct cm_query *query)
+{
+	/* Destroying the id would leave the group too, but leak librdmacm's record of it. */
+	if (query->id && query->is_group)
+		rdma_leave_multicast(query->id, &query->name.any);
+	query->is_joined = false;
+	cm_id_destroy(&query->id);
+}
+
 static int ask_listener(struct cm_query *query, const struct cm_local *local)
 {
 	uint8_t record[CM_RECORD_SIZE];
@@ -84,8 +93,7 @@ static int rejoin_if_lost(struct cm_query *query, const struct cm_local *local, 
 {
 	if (!query->is_joined)
 		return failure(status);
-	query->is_joined = false;
-	cm_id_destroy(&query->id);
+	cm_query_end(query);
 	return cm_query_start(query, local);
 }
 

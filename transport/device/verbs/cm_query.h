@@ -42,6 +42,9 @@ int cm_query_start(struct cm_query *query, const struct cm_local *local);
 int cm_query_advance(struct cm_query *query, const struct cm_local *local,
 		     const struct cm_event *event);
 
+/* May block. Leaves the group, if any, and destroys the id. Harmless if there is none. */
+void cm_query_end(struct cm_query *query);
+
 /* The other side: answers a CONNECT_REQUEST with our QPN, or refuses it, and destroys its id. */
 void cm_query_answer(const struct cm_local *local, const struct cm_event *event, uint32_t qpn);
 

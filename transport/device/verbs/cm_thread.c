@@ -81,7 +81,7 @@ static void record_progress(struct cm *cm, struct cm_request *request, int resul
 	}
 	pthread_mutex_unlock(&cm->lock);
 	if (result < 0 || !request->query.is_group)
-		cm_id_destroy(&request->query.id);
+		cm_query_end(&request->query);
 }
 
 static bool free_one_request(struct cm *cm)
@@ -91,7 +91,7 @@ static bool free_one_request(struct cm *cm)
 	if (!request)
 		return false;
 	stop_running(cm, request);
-	cm_id_destroy(&request->query.id);
+	cm_query_end(&request->query);
 	free(request);
 	pthread_mutex_lock(&cm->lock);
 	cm->request_count--;
