@@ -227,7 +227,8 @@ static void settle_defaults(struct options *options)
 	}
 	if (options->command == COMMAND_DRILL)
 		options->local = true;
-	if (!options->port && !options->local && !options->local_ranks)
+	if (!options->port && !options->local &&
+	    (options->command != COMMAND_MESH || options->hosts_path))
 		options->port = DEFAULT_PORT;
 	if (options->device && options->backend == UDG_BACKEND_AUTO)
 		options->backend = UDG_BACKEND_VERBS;

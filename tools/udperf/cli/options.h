@@ -46,7 +46,7 @@ struct options {
 	bool local;
 	bool forever;
 	uint64_t max_duration_ns; /* always set */
-	uint64_t port;		  /* DEFAULT_PORT unless given; zero with --local */
+	uint64_t port;		  /* zero for a free one, where nobody has to find it */
 	uint64_t backend;	  /* enum udg_backend; verbs if a device is named */
 	const char *bind;
 	const char *device;

@@ -91,6 +91,19 @@ bool parse_time(const char *text, uint64_t *ns)
 	return parse_scaled(text, units, ns);
 }
 
+uint64_t time_in_spec(const char *spec, const char *mark)
+{
+	const char *start = strstr(spec, mark);
+	char text[32];
+	uint64_t ns;
+
+	if (!start)
+		return 0;
+	start += strlen(mark);
+	string_format(text, sizeof(text), "%.*s", (int)strcspn(start, "+/,"), start);
+	return parse_time(text, &ns) ? ns : 0;
+}
+
 bool parse_cpus(const char *text, cpu_set_t *cpus)
 {
 	CPU_ZERO(cpus);

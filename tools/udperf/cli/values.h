@@ -14,6 +14,9 @@ bool parse_size(const char *text, uint64_t *bytes);    /* 4096, 4k, 4KiB: powers
 bool parse_time(const char *text, uint64_t *ns);       /* 250ms, 1.5s, 3 */
 bool parse_cpus(const char *text, cpu_set_t *cpus);    /* 0,2-3 */
 
+/* The time that follows `mark` in a fault spec, or zero. */
+uint64_t time_in_spec(const char *spec, const char *mark);
+
 /* "host", "host:port", "v6", "[v6]" or "[v6]:port". Leaves `port` alone if there is none. */
 bool parse_host(const char *text, char host[HOST_CAPACITY], uint64_t *port);
 

@@ -1,0 +1,31 @@
+/* Every kind of fault, and what the library promises to do about it. */
+#ifndef UDPERF_DRILL_CATALOGUE_H
+#define UDPERF_DRILL_CATALOGUE_H
+
+#include <stdbool.h>
+#include <udgram.h>
+
+struct fault_kind {
+	const char *name;
+	const char *usual;    /* what follows the name in the spec, unless the user gives more */
+	enum udg_cause cause; /* none: it is the fabric's, and must raise no alarm */
+	uint32_t steps;	      /* a bit for each enum udg_step that may end it */
+	const char *symptom;  /* a key of the report that shows that a fabric's fault struck */
+};
+
+struct drill {
+	const char *given; /* as the user wrote it */
+	const struct fault_kind *kind;
+	char spec[128];
+	bool is_usual;
+	uint64_t script_ns; /* from first data until the fault, as written, is over */
+};
+
+#define FAULT_KIND_COUNT 15
+
+extern const struct fault_kind fault_kinds[FAULT_KIND_COUNT];
+
+/* Takes a kind's name, or one item of a fault spec. */
+bool drill_parse(struct drill *drill, const char *text, struct udg_error *error);
+
+#endif

@@ -1,0 +1,53 @@
+#include "tools/udperf/drill/table.h"
+
+#include "tools/udperf/report/text.h"
+#include "tools/udperf/support/console.h"
+#include "tools/udperf/support/json.h"
+#include "tools/udperf/support/units.h"
+
+#define ROW "  %-14s %-8s %10s %10s %15s   %s"
+
+void table_print_heading(const json_t *first_report)
+{
+	char modes[128] = "";
+
+	text_append_modes(modes, sizeof(modes), first_report);
+	console_line(stdout, TONE_STRONG,
+		     "udperf drill on %s (%s): %s messages%s, stall timeout %s",
+		     get_text(first_report, "backend"), get_text(first_report, "device"),
+		     show_bytes(get_count(first_report, "size")).text, modes,
+		     show_time(get_real(first_report, "stall_timeout_ms") / 1e3).text);
+	console_line(stdout, TONE_PLAIN, "%s", "");
+	console_line(stdout, TONE_STRONG, ROW, "fault", "step", "detect", "recover", "lost",
+		     "verdict");
+}
+
+static struct phrase time_or_dash(const json_t *report, const char *key)
+{
+	if (!json_is_number(json_object_get(report, key)))
+		return (struct phrase){ "-" };
+	return show_time(get_real(report, key) / 1e3);
+}
+
+void table_print_row(const json_t *report)
+{
+	const bool passed = get_flag(report, "passed");
+	const char *step = get_text(report, "step");
+	char verdict[640];
+	char loss[96];
+
+	string_format(verdict, sizeof(verdict), "%s%s",
+		      passed ? "pass" : "FAIL: ", get_text(report, "reason"));
+	string_format(loss, sizeof(loss), "%s of %s", show_count(get_count(report, "lost")).text,
+		      show_count(get_count(report, "sent")).text);
+	console_line(stdout, passed ? TONE_PLAIN : TONE_BAD, ROW, get_text(report, "fault"),
+		     *step ? step : "-", time_or_dash(report, "detect_ms").text,
+		     time_or_dash(report, "recover_ms").text, loss, verdict);
+}
+
+void table_print_total(size_t drills, size_t failed, bool complete)
+{
+	console_line(stdout, TONE_PLAIN, "%s", "");
+	console_line(stdout, failed ? TONE_BAD : TONE_GOOD, "%zu of %zu passed%s.", drills - failed,
+		     drills, complete ? "" : ", and the rest did not run");
+}

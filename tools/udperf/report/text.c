@@ -1,0 +1,292 @@
+#include "tools/udperf/report/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "tools/udperf/support/console.h"
+#include "tools/udperf/support/json.h"
+#include "tools/udperf/support/units.h"
+
+#define LINE_BYTES 512
+#define EVENTS_SHOWN 5
+#define LABEL "  %-11s"
+
+static struct phrase count_of(const json_t *object, const char *key)
+{
+	return show_count(get_count(object, key));
+}
+
+static struct phrase ms_of(const json_t *object, const char *key)
+{
+	return show_time(get_real(object, key) / 1e3);
+}
+
+static struct phrase latency_of(const json_t *report, const char *key)
+{
+	return show_time(get_real(json_object_get(report, "latency_us"), key) / 1e6);
+}
+
+static struct phrase message_rate(const json_t *report)
+{
+	return show_rate(get_real(report, "msgs_per_s"), "msg/s");
+}
+
+static struct phrase bit_rate(const json_t *report)
+{
+	return show_rate(get_real(report, "gbits_per_s") * 1e9, "bit/s");
+}
+
+static struct phrase loss_share(const json_t *report)
+{
+	const uint64_t lost = get_count(report, "lost");
+
+	return show_share(lost, lost + get_count(report, "received"));
+}
+
+static const char *plural(const json_t *object, const char *key)
+{
+	return get_count(object, key) == 1 ? "" : "s";
+}
+
+static bool is_latency(const json_t *report)
+{
+	return json_object_get(report, "latency_us") != NULL;
+}
+
+static void print_end(const json_t *heading, const char *name)
+{
+	const json_t *side = json_object_get(heading, name);
+
+	console_line(stdout, TONE_PLAIN, LABEL "%s on %s, device %s", name,
+		     get_text(side, "address"), get_text(side, "host"), get_text(side, "device"));
+}
+
+void text_append_modes(char *line, size_t capacity, const json_t *heading)
+{
+	static const char *const modes[][2] = {
+		{ "bidirectional", "both ways" }, { "multicast", "multicast" },
+		{ "reliable", "reliable" },	  { "coalesce", "coalesced" },
+		{ "zero_copy", "zero-copy" },	  { "verify", "verified" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(modes); i++) {
+		if (get_flag(heading, modes[i][0]))
+			string_append(line, capacity, ", %s", modes[i][1]);
+	}
+}
+
+void text_print_heading(const json_t *heading, const struct options *options)
+{
+	char line[LINE_BYTES];
+
+	string_format(line, sizeof(line), "udperf %s on %s: %s", get_text(heading, "test"),
+		      get_text(heading, "backend"),
+		      options->sweep ? "all sizes" : show_bytes(options->size).text);
+	if (!options->sweep)
+		string_append(line, sizeof(line), " messages");
+	if (options->iterations)
+		string_append(line, sizeof(line), ", %s of them",
+			      show_count(options->iterations).text);
+	else if (options->infinite)
+		string_append(line, sizeof(line), " until interrupted");
+	else
+		string_append(line, sizeof(line), " for %g s", to_seconds(options->duration_ns));
+	if (options->threads > 1)
+		string_append(line, sizeof(line), " on each of %" PRIu64 " threads",
+			      options->threads);
+	if (options->rate)
+		string_append(line, sizeof(line), ", %s a second", show_count(options->rate).text);
+	text_append_modes(line, sizeof(line), heading);
+	console_line(stdout, TONE_STRONG, "%s", line);
+	print_end(heading, "client");
+	print_end(heading, "server");
+	if (options->fault)
+		console_line(stdout, TONE_PLAIN, LABEL "%s", "injecting", options->fault);
+	console_line(stdout, TONE_PLAIN, "%s", "");
+}
+
+void text_print_interval(const json_t *interval, bool lasting)
+{
+	char line[LINE_BYTES];
+
+	string_format(line, sizeof(line), "%7.2f s  %12s  ", get_real(interval, "at_ms") / 1e3,
+		      message_rate(interval).text);
+	if (is_latency(interval))
+		string_append(line, sizeof(line), " mean %7s", latency_of(interval, "mean").text);
+	else
+		string_append(line, sizeof(line), "%12s", bit_rate(interval).text);
+	string_append(line, sizeof(line), "   lost %s", loss_share(interval).text);
+	if (lasting)
+		console_line(stdout, TONE_PLAIN, "%s", line);
+	else
+		console_live(line);
+}
+
+void text_print_notice(FILE *stream, const json_t *notice, const char *side, bool name_thread)
+{
+	const uint64_t type = get_count(notice, "type");
+	const bool good = type == UDG_EVENT_RECOVERED || type == UDG_EVENT_PEER_RETURNED;
+	char thread[32] = "";
+
+	if (name_thread)
+		string_format(thread, sizeof(thread), " thread %s",
+			      count_of(notice, "thread").text);
+	console_line(stream, good ? TONE_GOOD : TONE_WARNING, "%7.2f s  %s%s: %s",
+		     get_real(notice, "at_ms") / 1e3, side, thread, get_text(notice, "message"));
+	for (const char *line = get_text(notice, "flight"); *line;) {
+		const size_t length = strcspn(line, "\n");
+
+		console_line(stream, TONE_PLAIN, "%11s%.*s", "", (int)length, line);
+		line += length + (line[length] != '\0');
+	}
+}
+
+static void print_speed(const json_t *report)
+{
+	if (is_latency(report) && get_count(report, "received") > 0) {
+		console_line(stdout, TONE_STRONG,
+			     LABEL "p50 %s, p99 %s, p99.9 %s (half the round trip)", "latency",
+			     latency_of(report, "p50").text, latency_of(report, "p99").text,
+			     latency_of(report, "p999").text);
+		console_line(stdout, TONE_PLAIN, LABEL "min %s, mean %s, max %s", "",
+			     latency_of(report, "min").text, latency_of(report, "mean").text,
+			     latency_of(report, "max").text);
+	} else {
+		console_line(stdout, TONE_STRONG, LABEL "%s, %s, %s at the receiver", "rate",
+			     message_rate(report).text, bit_rate(report).text,
+			     show_rate(get_real(report, "packets_per_s"), "pkt/s").text);
+	}
+}
+
+static void print_sending(const json_t *report)
+{
+	char resent[64] = "";
+
+	if (get_count(report, "retransmits"))
+		string_format(resent, sizeof(resent), "; %s packet%s resent",
+			      count_of(report, "retransmits").text, plural(report, "retransmits"));
+	console_line(stdout, TONE_PLAIN, LABEL "%s in %s: %s ok, %s unknown, %s failed%s", "sent",
+		     count_of(report, "sent").text, show_time(get_real(report, "seconds")).text,
+		     count_of(report, "tx_ok").text, count_of(report, "tx_unknown").text,
+		     count_of(report, "tx_failed").text, resent);
+}
+
+static void print_reception(const json_t *report)
+{
+	console_line(stdout, get_count(report, "corrupt") ? TONE_BAD : TONE_PLAIN,
+		     LABEL "%s: %s duplicated, %s reordered, %s corrupt; longest gap %s",
+		     is_latency(report) ? "answered" : "received",
+		     count_of(report, "received").text, count_of(report, "duplicates").text,
+		     count_of(report, "reordered").text, count_of(report, "corrupt").text,
+		     ms_of(report, "max_gap_ms").text);
+	if (get_count(report, "lost"))
+		console_line(stdout, TONE_WARNING, LABEL "%s (%s)", "lost",
+			     count_of(report, "lost").text, loss_share(report).text);
+	else if (json_object_get(report, "lost"))
+		console_line(stdout, TONE_PLAIN, LABEL "none", "lost");
+}
+
+static void print_event(const json_t *event)
+{
+	const bool recovered = json_is_number(json_object_get(event, "recover_ms"));
+	char ending[96] = "not recovered";
+
+	if (recovered)
+		string_format(ending, sizeof(ending), "recovered by %s in %s",
+			      get_text(event, "step"), ms_of(event, "recover_ms").text);
+	console_line(stdout, recovered ? TONE_GOOD : TONE_BAD,
+		     LABEL "%s on the %s at %.2f s: noticed in %s, %s", "",
+		     get_text(event, "cause"), get_text(event, "side"),
+		     get_real(event, "at_ms") / 1e3, ms_of(event, "detect_ms").text, ending);
+}
+
+static void print_faults(const json_t *report)
+{
+	const json_t *events = json_object_get(report, "events");
+	const size_t count = json_array_size(events);
+
+	if (count == 0) {
+		console_line(stdout, TONE_PLAIN, LABEL "none", "stalls");
+		return;
+	}
+	console_line(stdout, TONE_PLAIN, LABEL "%s stall%s, %s recover%s", "faults",
+		     count_of(report, "stalls").text, plural(report, "stalls"),
+		     count_of(report, "recoveries").text,
+		     get_count(report, "recoveries") == 1 ? "y" : "ies");
+	for (size_t i = 0; i < smaller(count, EVENTS_SHOWN); i++)
+		print_event(json_array_get(events, i));
+	if (count > EVENTS_SHOWN)
+		console_line(stdout, TONE_PLAIN, LABEL "and %zu more, which --json lists", "",
+			     count - EVENTS_SHOWN);
+}
+
+static void describe_cpu(char *line, const json_t *report, const char *name)
+{
+	const json_t *side = json_object_get(report, name);
+	const json_t *cpus = json_object_get(side, "cpus");
+
+	if (!json_object_get(side, "cpu_percent"))
+		return;
+	string_append(line, LINE_BYTES, "%s%s %.0f%%", line[0] ? "; " : "", name,
+		      get_real(side, "cpu_percent"));
+	for (size_t i = 0; i < json_array_size(cpus); i++)
+		string_append(line, LINE_BYTES, "%s%" JSON_INTEGER_FORMAT, i ? "," : " on CPU ",
+			      json_integer_value(json_array_get(cpus, i)));
+}
+
+void text_print_summary(const json_t *report)
+{
+	const bool has_sending = json_object_get(report, "sent") != NULL;
+	const bool has_reception = json_object_get(report, "received") != NULL;
+	char cpu[LINE_BYTES] = "";
+
+	if (get_flag(report, "interrupted"))
+		console_line(stdout, TONE_WARNING, "  Stopped early; this is the test so far.");
+	if (has_reception)
+		print_speed(report);
+	if (has_sending)
+		print_sending(report);
+	if (has_reception)
+		print_reception(report);
+	if (has_sending)
+		console_line(
+			stdout, TONE_PLAIN, LABEL "at most %s of %s outstanding; longest call %s",
+			"queue", count_of(report, "max_tx_outstanding").text,
+			count_of(report, "tx_depth").text, ms_of(report, "max_loop_block_ms").text);
+	describe_cpu(cpu, report, "client");
+	describe_cpu(cpu, report, "server");
+	console_line(stdout, TONE_PLAIN, LABEL "%s", "cpu", cpu);
+	print_faults(report);
+}
+
+#define ROW_START "%9s %13s"
+#define ROW_END " %8s %7s"
+
+void text_print_columns(enum command command)
+{
+	if (command == COMMAND_LAT)
+		console_line(stdout, TONE_STRONG, ROW_START " %9s %9s %9s %9s" ROW_END, "size",
+			     "answered", "p50", "p99", "p99.9", "max", "lost", "stalls");
+	else
+		console_line(stdout, TONE_STRONG, ROW_START " %13s %13s" ROW_END, "size",
+			     "received", "rate", "bandwidth", "lost", "stalls");
+}
+
+void text_print_row(const json_t *report)
+{
+	char middle[LINE_BYTES];
+
+	if (is_latency(report))
+		string_format(middle, sizeof(middle), " %9s %9s %9s %9s",
+			      latency_of(report, "p50").text, latency_of(report, "p99").text,
+			      latency_of(report, "p999").text, latency_of(report, "max").text);
+	else
+		string_format(middle, sizeof(middle), " %13s %13s", message_rate(report).text,
+			      bit_rate(report).text);
+	console_line(stdout, TONE_PLAIN, ROW_START "%s" ROW_END,
+		     show_bytes(get_count(report, "size")).text, count_of(report, "received").text,
+		     middle, loss_share(report).text, count_of(report, "stalls").text);
+	if (get_count(report, "corrupt"))
+		console_line(stdout, TONE_BAD, ROW_START " corrupt", "",
+			     count_of(report, "corrupt").text);
+}

@@ -1,0 +1,42 @@
+/* The workers of one side of one test. Only the control thread calls these. */
+#ifndef UDPERF_RUN_CREW_H
+#define UDPERF_RUN_CREW_H
+
+#include "tools/udperf/run/worker.h"
+
+enum side {
+	SIDE_CLIENT,
+	SIDE_SERVER
+};
+
+struct crew {
+	const struct options *options;
+	enum side side;
+	size_t count;
+	size_t running;
+	struct board board;
+	struct worker workers[];
+};
+
+const char *side_name(enum side side);
+
+/* Opens an endpoint for each thread, on `port` and those after it; or on free ports, for zero. */
+struct crew *crew_open(const struct options *options, enum side side, const char *host,
+		       uint64_t port, struct udg_error *error);
+
+/* What the other side needs to know: the back end, the device and each endpoint's address. */
+json_t *crew_offer(const struct crew *crew);
+
+/* Starts the threads on STAGE_CONNECT. They post their progress this often. */
+bool crew_start(struct crew *crew, const json_t *peer_offer, uint64_t posting_period_ns,
+		struct udg_error *error);
+
+/* After STAGE_TRAFFIC, each side tells the other what to expect. */
+json_t *crew_flows(const struct crew *crew);
+void crew_expect(struct crew *crew, const json_t *peer_flows);
+
+/* Ends the threads, whatever stage they are in. Then the workers' accounts are final. */
+void crew_join(struct crew *crew);
+void crew_free(struct crew *crew);
+
+#endif

@@ -1,0 +1,46 @@
+/* Numbered messages for one peer, built once, so that each send costs only its stamp. */
+#ifndef UDPERF_RUN_OUTBOX_H
+#define UDPERF_RUN_OUTBOX_H
+
+#include "tools/udperf/cli/options.h"
+
+struct outbox {
+	uint64_t sent; /* accepted by the library */
+	uint8_t *memory;
+	size_t stride;
+	size_t size;
+	size_t slots;
+	size_t first; /* slots from here to `end` are stamped and not yet accepted */
+	size_t end;
+	struct udg_outgoing *messages;
+	bool *lent; /* for each slot, until on_sent; NULL unless zero-copy */
+	bool verify;
+};
+
+/* Takes the size and the delivery modes from `options`. Returns false for lack of memory. */
+bool outbox_open(struct outbox *outbox, const struct options *options, udg_peer_id peer);
+
+/* With zero-copy: give these bytes to udg_memory_add(), and close the endpoint before the box. */
+static inline size_t outbox_bytes(const struct outbox *outbox)
+{
+	return outbox->slots * outbox->stride;
+}
+
+void outbox_close(struct outbox *outbox);
+
+/* Stamps up to `limit` messages, unless some still wait. Returns whether it stamped any. */
+bool outbox_prepare(struct outbox *outbox, uint64_t limit);
+
+/* Offers what is prepared. Returns as udg_send_burst() does; zero if nothing was prepared. */
+int outbox_send(struct outbox *outbox, struct udg_endpoint *endpoint);
+
+/* Prepares one message with a number of the caller's, in place of any that still wait. */
+void outbox_prepare_numbered(struct outbox *outbox, uint64_t number);
+
+/* With zero-copy, call it from on_sent. */
+static inline void outbox_return(const struct udg_sent *sent)
+{
+	*(bool *)sent->cookie = false;
+}
+
+#endif

@@ -1,0 +1,109 @@
+#include "tools/udperf/cli/address.h"
+#include "tools/udperf/control/plan.h"
+#include "tools/udperf/session/session.h"
+#include "tools/udperf/support/json.h"
+
+#define OFFER_PATIENCE (8 * SECOND)
+#define OFFER_PATIENCE_PER_THREAD (SECOND / 4)
+#define OFFER_PATIENCE_LOCAL (60 * SECOND) /* our own child is neither busy nor a stranger */
+#define INTERVAL_MIN (10 * MILLISECOND)
+
+static enum udg_backend backend_named(const char *name)
+{
+	if (strcmp(name, udg_backend_name(UDG_BACKEND_VERBS)) == 0)
+		return UDG_BACKEND_VERBS;
+	if (strcmp(name, udg_backend_name(UDG_BACKEND_UDP)) == 0)
+		return UDG_BACKEND_UDP;
+	return UDG_BACKEND_AUTO;
+}
+
+/* A side that named a back end has its way. Otherwise verbs needs a device at both ends. */
+static bool agree_on_backend(struct options *options, const struct data_hosts *hosts,
+			     const json_t *plan, struct udg_error *error)
+{
+	const enum udg_backend own = (enum udg_backend)options->backend;
+	const enum udg_backend asked = backend_named(get_text(plan, "backend"));
+
+	if (own != UDG_BACKEND_AUTO && asked != UDG_BACKEND_AUTO && own != asked)
+		return fail(error,
+			    "the server's back end is %s and the client's is %s; give both "
+			    "the same --backend",
+			    udg_backend_name(own), udg_backend_name(asked));
+	if (own != UDG_BACKEND_AUTO)
+		return true;
+	options->backend = asked;
+	if (asked == UDG_BACKEND_AUTO)
+		options->backend = hosts->has_rdma && get_flag(plan, "has_rdma") ? UDG_BACKEND_VERBS
+										 : UDG_BACKEND_UDP;
+	return true;
+}
+
+static bool open_and_offer(struct session *session, const struct data_hosts *hosts,
+			   struct udg_error *error)
+{
+	const struct options *options = &session->options;
+	const enum side side = session->link->side;
+
+	session->crew = crew_open(options, side,
+				  options->backend == UDG_BACKEND_VERBS ? hosts->verbs : hosts->udp,
+				  side == SIDE_SERVER ? options->port : 0, error);
+	return session->crew &&
+	       link_send(session->link, CONTROL_OFFER, crew_offer(session->crew), error);
+}
+
+static bool await_offer(struct session *session, struct udg_error *error)
+{
+	const uint64_t patience_ns = session->link->is_local
+					     ? OFFER_PATIENCE_LOCAL
+					     : OFFER_PATIENCE + (session->options.threads - 1) *
+									OFFER_PATIENCE_PER_THREAD;
+
+	session->peer_offer = link_expect(session->link, CONTROL_OFFER, patience_ns, error);
+	return session->peer_offer != NULL;
+}
+
+bool session_request(struct session *session, struct udg_error *error)
+{
+	struct options *options = &session->options;
+	json_t *plan = plan_encode(options);
+	struct data_hosts hosts;
+
+	data_hosts_find(&hosts, options, session->link->local_host);
+	put_text(plan, "backend", udg_backend_name((enum udg_backend)options->backend));
+	put_flag(plan, "has_rdma", hosts.has_rdma);
+	if (options->command == COMMAND_BW)
+		put_count(plan, "interval_ns", session_interval_ns(session));
+	if (!link_send(session->link, CONTROL_PLAN, plan, error) || !await_offer(session, error))
+		return false;
+	options->backend = backend_named(get_text(session->peer_offer, "backend"));
+	return open_and_offer(session, &hosts, error);
+}
+
+bool session_accept(struct session *session, const json_t *plan, struct udg_error *error)
+{
+	struct options *options = &session->options;
+	const uint64_t interval_ns = get_count(plan, "interval_ns");
+	struct data_hosts hosts;
+
+	if (!plan_decode(plan, options, error))
+		return false;
+	session->peer_interval_ns = interval_ns ? larger(interval_ns, INTERVAL_MIN) : 0;
+	data_hosts_find(&hosts, options, session->link->local_host);
+	return agree_on_backend(options, &hosts, plan, error) &&
+	       open_and_offer(session, &hosts, error) && await_offer(session, error);
+}
+
+uint64_t session_interval_ns(const struct session *session)
+{
+	if (session->finish_line)
+		return session->finish_line->period_ns;
+	return session->output ? output_interval_ns(&session->options) : 0;
+}
+
+void session_end(struct session *session, const struct udg_error *failure)
+{
+	if (failure)
+		channel_send_error(&session->link->channel, failure->message);
+	crew_free(session->crew);
+	json_decref(session->peer_offer);
+}

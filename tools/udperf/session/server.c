@@ -1,0 +1,149 @@
+#include "tools/udperf/session/server.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/udperf/cli/address.h"
+#include "tools/udperf/commands.h"
+#include "tools/udperf/control/tcp.h"
+#include "tools/udperf/session/session.h"
+#include "tools/udperf/support/console.h"
+#include "tools/udperf/support/interrupt.h"
+
+/* Short, since the next client waits meanwhile. */
+#define FIRST_PLAN_PATIENCE (3 * SECOND)
+#define NEXT_PLAN_PATIENCE (10 * SECOND)
+
+static bool serve_test(struct link *link, const struct options *options, const json_t *plan,
+		       struct output *output, struct udg_error *error)
+{
+	struct session session = { .link = link, .options = *options, .output = output };
+	json_t *report = NULL;
+
+	if (link->is_local || options->infinite)
+		session.options.max_duration_ns = NEVER;
+
+	const bool ran =
+		session_accept(&session, plan, error) && session_run(&session, &report, error);
+
+	session_end(&session, ran ? NULL : error);
+	if (report && output)
+		output_report(output, report);
+	else
+		json_decref(report);
+	return ran;
+}
+
+/* Serves `plan`, which it takes over, and any that follow it. */
+static bool serve_tests(struct link *link, const struct options *options, json_t *plan,
+			struct output *output, struct udg_error *error)
+{
+	bool ran = true;
+
+	while (plan) {
+		struct udg_error no_more;
+
+		ran = serve_test(link, options, plan, output, error);
+		json_decref(plan);
+		plan = ran ? link_expect(link, CONTROL_PLAN,
+					 link->is_local ? NEVER / 2 : NEXT_PLAN_PATIENCE, &no_more)
+			   : NULL;
+	}
+	return ran;
+}
+
+/* Returns false for a connection that never asked for a test; otherwise sets the exit status. */
+static bool serve_client(int fd, const struct options *options, int *status)
+{
+	struct output output = { 0 };
+	struct udg_error error;
+	struct link link;
+
+	link_from_socket(&link, fd, SIDE_SERVER);
+	json_t *plan = link_expect(&link, CONTROL_PLAN, FIRST_PLAN_PATIENCE, &error);
+	const bool asked = plan != NULL;
+	const bool ran = asked && serve_tests(&link, options, plan, &output, &error);
+
+	if (!asked)
+		channel_send_error(&link.channel, error.message);
+	link_close(&link);
+	*status = output_finish(&output) && ran ? STATUS_RAN : STATUS_FAILED;
+	if (!ran)
+		console_error("%s", error.message);
+	return asked;
+}
+
+/* A device that is named and will not open is better reported now than to the first client. */
+static bool check_device(const struct options *options, struct udg_error *error)
+{
+	struct options trial = *options;
+	struct data_hosts hosts;
+
+	if (options->backend != UDG_BACKEND_VERBS)
+		return true;
+	trial.threads = 1;
+	trial.fault = "";
+	trial.log = "off";
+	data_hosts_find(&hosts, &trial, "127.0.0.1");
+	struct crew *crew = crew_open(&trial, SIDE_SERVER, hosts.verbs, 0, error);
+
+	crew_free(crew);
+	return crew != NULL;
+}
+
+static int open_listener(const struct options *options, struct udg_error *error)
+{
+	char host[HOST_CAPACITY];
+	uint64_t no_port;
+
+	if (!check_device(options, error))
+		return -1;
+	if (options->bind)
+		parse_host(options->bind, host, &no_port);
+	return tcp_listen(options->bind ? host : NULL, options->port, error);
+}
+
+int server_run(const struct options *options)
+{
+	struct udg_error error;
+	const int listener = open_listener(options, &error);
+	int status = STATUS_RAN;
+	bool served = false;
+
+	if (listener < 0) {
+		console_error("%s", error.message);
+		return STATUS_FAILED;
+	}
+	while (!interrupted() && (options->forever || !served)) {
+		console_line(options->format == FORMAT_TEXT ? stdout : stderr, TONE_PLAIN,
+			     "%sWaiting for a client on port %u.", served ? "\n" : "",
+			     (unsigned)options->port);
+		const int fd = tcp_wait(listener, POLLIN, interrupt_fd(), NEVER)
+				       ? tcp_accept(listener)
+				       : -1;
+
+		served = fd >= 0 && serve_client(fd, options, &status);
+	}
+	close(listener);
+	return served && !options->forever ? status : STATUS_RAN;
+}
+
+bool server_start_local(struct link *link, const struct options *options, struct udg_error *error)
+{
+	struct options own = *options;
+
+	if (!link_fork(link, error))
+		return false;
+	if (link->side == SIDE_CLIENT)
+		return true;
+
+	/* Faults and files are the sender's, and the parent reports whatever goes wrong here. */
+	interrupt_ignore();
+	unsetenv("UDGRAM_FAULT");
+	own.fault = NULL;
+	own.metrics_path = NULL;
+	serve_tests(link, &own, link_expect(link, CONTROL_PLAN, NEVER / 2, error), NULL, error);
+	link_close(link);
+	exit(STATUS_RAN);
+}

@@ -1,0 +1,51 @@
+/*
+ * One test, as the control thread of either side sees it:
+ *
+ *	client                      server
+ *	PLAN      ---------------->         opens its endpoints
+ *	          <---------------- OFFER
+ *	OFFER     ---------------->
+ *	STAGE     <---------------> STAGE   once for each of connect, traffic and drain
+ *	RESULT    <---------------> RESULT
+ *
+ * PROGRESS, NOTICE and STOP may come between the offers and the results, and ERROR at any time.
+ */
+#ifndef UDPERF_SESSION_SESSION_H
+#define UDPERF_SESSION_SESSION_H
+
+#include "tools/udperf/report/output.h"
+#include "tools/udperf/session/link.h"
+
+/* Lets a drill end its traffic as soon as it has seen what it came for. */
+struct finish_line {
+	bool (*reached)(const struct progress *own, const struct progress *peer, const void *user);
+	const void *user;
+	uint64_t period_ns;
+};
+
+struct session {
+	struct link *link;
+	struct options options;
+	struct output *output;		       /* NULL to print nothing */
+	const struct finish_line *finish_line; /* or NULL; with one, only notices are printed */
+
+	/* From the handshake. */
+	struct crew *crew;
+	json_t *peer_offer;
+	uint64_t peer_interval_ns; /* how often the client wants our progress; zero for never */
+};
+
+/* The handshake. For a server, `options` holds its own on entry. */
+bool session_request(struct session *session, struct udg_error *error);
+bool session_accept(struct session *session, const json_t *plan, struct udg_error *error);
+
+/* How often this side has use for progress; zero for never. */
+uint64_t session_interval_ns(const struct session *session);
+
+/* Runs the test. If it fails after traffic began, there is a report all the same. */
+bool session_run(struct session *session, json_t **report, struct udg_error *error);
+
+/* After any of those. `failure`, unless NULL, is passed on to the other side. */
+void session_end(struct session *session, const struct udg_error *failure);
+
+#endif
