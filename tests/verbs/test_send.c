@@ -14,29 +14,68 @@ static const struct mock_sent *last_sent(void)
 	return &mock.sent[(mock.sent_count - 1) % MOCK_LOG_MAX];
 }
 
-MOCK_TEST(a_burst_is_one_post_with_consecutive_ids)
+static void check_bursts(bool has_wr_calls)
 {
-	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
 	struct tx_completion done[4];
+	struct rig *rig;
 
+	mock.has_wr_calls = has_wr_calls;
+	rig = rig_open(IB_HOST, DEFAULTS);
 	rig->next_id = UINT64_MAX - 9;
 	rig_send(rig, 32);
-	CHECK_EQ(mock.send_calls, 1);
+	CHECK(mock.send_calls == 1 && mock.wr_calls == has_wr_calls);
 	rig_send(rig, 96); /* longer than the chain */
 	CHECK_EQ(mock.sent_count, 128);
 	for (uint64_t i = 0; i < 128; i++) {
-		CHECK_EQ(mock.sent[i].wr.wr_id, i - 10);
-		CHECK_EQ(mock.sent[i].wr.send_flags,
-			 IBV_SEND_INLINE | (i == 31 || i == 127 ? IBV_SEND_SIGNALED : 0));
-		CHECK_EQ(mock.sent[i].wr.wr.ud.remote_qpn, MOCK_FOREIGN_QPN);
-		CHECK_EQ(mock.sent[i].wr.wr.ud.remote_qkey, RDMA_UDP_QKEY);
+		const struct mock_sent *sent = &mock.sent[i];
+
+		CHECK_EQ(sent->wr.wr_id, i - 10);
+		CHECK_EQ(sent->wr.send_flags, i == 31 || i == 127 ? IBV_SEND_SIGNALED : 0);
+		CHECK_EQ(sent->wr.wr.ud.remote_qpn, MOCK_FOREIGN_QPN);
+		CHECK_EQ(sent->wr.wr.ud.remote_qkey, RDMA_UDP_QKEY);
+		CHECK(sent->length == 88 && memcmp(sent->bytes, rig->payload, 64) == 0);
 	}
 	mock_complete_sends(rig->qp);
 	CHECK_EQ(OP(rig, poll_send, done, 4), 2);
 	CHECK(done[1].id == 117 && done[1].status == TX_STATUS_OK);
 }
 
-MOCK_TEST(only_what_fits_is_sent_inline)
+MOCK_TEST(a_burst_is_one_chained_post_with_consecutive_ids)
+{
+	check_bursts(false);
+}
+
+MOCK_TEST(a_burst_is_written_straight_to_a_provider_that_allows_it)
+{
+	check_bursts(true);
+}
+
+MOCK_TEST(a_direct_burst_stops_where_a_chained_one_would)
+{
+	struct tx_desc descs[50];
+	struct rig *rig;
+	int error = 0;
+
+	mock.has_wr_calls = true;
+	rig = rig_open(IB_HOST, DEFAULTS);
+	for (size_t i = 0; i < ARRAY_SIZE(descs); i++)
+		descs[i] = rig_desc(rig, 10, 0);
+	mock_fail_after(0, EINVAL);
+	CHECK_EQ(OP(rig, post_send, descs, 50, 0, &error), 0);
+	CHECK_EQ(error, -EIO);
+
+	descs[20].length = 0;
+	descs[40].length = 2049;
+	CHECK_EQ(OP(rig, post_send, descs, 50, 0, &error), 40);
+	CHECK(error == -EINVAL && mock.sent_count == 40 && mock.wr_calls == 1);
+	CHECK(mock.sent[20].length == 0 && mock.sent[39].wr.wr_id == 39);
+
+	rig_send(rig, RIG_TX_DEPTH - 45);
+	CHECK_EQ(OP(rig, post_send, descs, 20, 0, &error), 5);
+	CHECK_EQ(error, -ENOBUFS);
+}
+
+MOCK_TEST(only_what_fits_is_sent_inline_and_only_in_a_short_post)
 {
 	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
 
@@ -44,6 +83,10 @@ MOCK_TEST(only_what_fits_is_sent_inline)
 	CHECK_EQ(last_sent()->wr.send_flags, IBV_SEND_INLINE);
 	CHECK_EQ(post_one(rig, rig_desc(rig, 129, 0)), 0);
 	CHECK_EQ(last_sent()->wr.send_flags, 0);
+	rig_send(rig, 15);
+	CHECK(last_sent()->wr.send_flags & IBV_SEND_INLINE);
+	rig_send(rig, 16);
+	CHECK(!(last_sent()->wr.send_flags & IBV_SEND_INLINE));
 }
 
 MOCK_TEST(gathered_immediate_and_empty_sends_leave_no_trace_on_the_next)

@@ -20,7 +20,7 @@ static int unacknowledged_events;
 
 static struct mock_context *context_of(struct ibv_context *context)
 {
-	return container_of(context, struct mock_context, context);
+	return container_of(context, struct mock_context, extended.context);
 }
 
 struct mock_device *mock_device_of(const struct ibv_context *context)
@@ -41,7 +41,7 @@ struct ibv_device **(ibv_get_device_list)(int *num_devices)
 
 	if (mock_fails())
 		return NULL;
-	list = mock_new((MOCK_DEVICE_COUNT + 1) * sizeof(*list));
+	list = mock_new(sizeof(struct ibv_device * [MOCK_DEVICE_COUNT + 1]));
 	*num_devices = 0;
 	for (size_t i = 0; i < MOCK_DEVICE_COUNT; i++)
 		if (!mock.devices[i].is_absent)
@@ -68,10 +68,12 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 		return NULL;
 	made = mock_new(sizeof(*made));
 	mock_queue_init(&made->events);
-	made->context.device = device;
-	made->context.async_fd = made->events.fd;
-	mock_set_data_path(&made->context.ops);
-	return &made->context;
+	made->extended.sz = sizeof(made->extended);
+	made->extended.context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+	made->extended.context.device = device;
+	made->extended.context.async_fd = made->events.fd;
+	mock_set_provider(&made->extended);
+	return &made->extended.context;
 }
 
 int ibv_close_device(struct ibv_context *context)

@@ -86,6 +86,7 @@ struct mock {
 	uint32_t real_max_wr; /* creation fails beyond this, whatever is advertised */
 	uint32_t srq_grant;   /* zero for what is asked */
 	uint32_t srq_sge_grant;
+	bool has_wr_calls; /* ibv_wr_start() and the rest */
 	bool fails_with_minus_one;
 	bool keeps_completions_at_reset;
 	bool omits_last_wqe_event;
@@ -103,6 +104,7 @@ struct mock {
 	struct mock_sent sent[MOCK_LOG_MAX];
 	uint32_t sent_count;
 	uint32_t send_calls;
+	uint32_t wr_calls; /* those of them that came from ibv_wr_complete() */
 	uint32_t receive_calls;
 	atomic_int objects; /* of every kind, alive */
 	atomic_int srqs_made;

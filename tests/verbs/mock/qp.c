@@ -31,7 +31,10 @@ struct send {
 };
 
 struct mock_qp {
-	struct ibv_qp qp;
+	union {
+		struct ibv_qp qp;
+		struct mock_builder builder;
+	};
 	struct ibv_qp_cap cap;
 	struct ibv_qp_attr attr;
 	struct receive_queue own;
@@ -110,6 +113,28 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 	mock_adopt(pd->context, 1);
 	mock.qp = &made->qp;
 	return &made->qp;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct ibv_qp *qp;
+
+	(void)context;
+	errno = EOPNOTSUPP;
+	qp = mock.has_wr_calls ? ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init) : NULL;
+	if (qp)
+		mock_builder_init(&qp_of(qp)->builder);
+	return qp;
+}
+
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+	return qp_of(qp)->builder.qp.wr_start ? &qp_of(qp)->builder.qp : NULL;
+}
+
+uint32_t mock_send_room(struct ibv_qp *qp)
+{
+	return qp_of(qp)->cap.max_send_wr - qp_of(qp)->occupied;
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
@@ -261,9 +286,10 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 	struct mock_qp *made = qp_of(qp);
 	int error = 0;
 
+	mock_require(!made->builder.is_open, "ibv_post_send() followed ibv_wr_start()");
 	mock.send_calls++;
 	for (; wr; wr = wr->next) {
-		if (made->occupied == made->cap.max_send_wr) {
+		if (!mock_send_room(qp)) {
 			error = ENOMEM;
 		} else if (mock.post_error && mock.accept_sends-- == 0) {
 			error = mock.post_error;
@@ -332,8 +358,11 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 	return post_to(&srq_of(srq)->queue, wr, bad_wr);
 }
 
-void mock_set_data_path(struct ibv_context_ops *ops)
+void mock_set_provider(struct verbs_context *extended)
 {
+	struct ibv_context_ops *ops = &extended->context.ops;
+
+	extended->create_qp_ex = create_qp_ex;
 	ops->post_send = post_send;
 	ops->post_recv = post_recv;
 	ops->post_srq_recv = post_srq_recv;

@@ -28,6 +28,7 @@ int verbs_gid_table(struct ibv_context *context, uint8_t port_count, struct ibv_
 	count = ibv_query_gid_table(context, *entries, capacity, 0);
 	if (count < 0) {
 		free(*entries);
+		*entries = NULL;
 		return verbs_code((int)-count);
 	}
 	return (int)count;

@@ -112,7 +112,9 @@ static int create_cqs(struct verbs_queues *queues, const struct verbs_domain *do
 /* Lowers *limits to what was granted. More than was asked for is never counted on. */
 static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queue_limits *limits)
 {
-	struct ibv_qp_init_attr init = {
+	const struct ibv_qp_init_attr_ex asked = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
 		.qp_type = IBV_QPT_UD,
 		.send_cq = queues->send_cq,
 		.recv_cq = queues->receive_cq,
@@ -123,10 +125,18 @@ static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queu
 			 .max_recv_sge = queues->srq ? 0 : 1,
 			 .max_inline_data = limits->inline_size },
 	};
+	struct ibv_qp_init_attr_ex init = asked;
 
-	queues->qp = ibv_create_qp(pd, &init);
+	init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	init.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+	queues->qp = ibv_create_qp_ex(pd->context, &init);
+	if (!queues->qp) {
+		init = asked;
+		queues->qp = ibv_create_qp_ex(pd->context, &init);
+	}
 	if (!queues->qp)
 		return verbs_errno();
+	queues->direct = ibv_qp_to_qp_ex(queues->qp);
 	limits->tx_depth = MIN(limits->tx_depth, init.cap.max_send_wr);
 	limits->max_parts = MIN(limits->max_parts, init.cap.max_send_sge - 1);
 	limits->inline_size = MIN(limits->inline_size, init.cap.max_inline_data);
@@ -164,7 +174,7 @@ int verbs_queues_create(struct verbs_queues *queues, const struct verbs_domain *
 	struct queue_limits granted = *limits;
 	const int result = create_within(queues, domain, port, &granted, srq);
 
-	if (result < 0)
+	if (result != 0)
 		return result;
 	if (granted.tx_depth < limits->tx_depth || granted.rx_depth < limits->rx_depth ||
 	    granted.inline_size < limits->inline_size || granted.max_parts < limits->max_parts ||

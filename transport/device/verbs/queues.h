@@ -14,6 +14,7 @@ struct verbs_srq {
 
 struct verbs_queues {
 	struct ibv_qp *qp;
+	struct ibv_qp_ex *direct; /* the same QP, if its provider has the ibv_wr_*() calls */
 	struct ibv_cq *send_cq;
 	struct ibv_cq *receive_cq;
 	struct verbs_srq *srq; /* NULL if receives go to the QP's own queue */

@@ -1,19 +1,8 @@
 #include "transport/device/verbs/sender.h"
 
-#include <string.h>
-
 #include "transport/device/verbs/result.h"
 
 #define POLL_BATCH 32u
-
-/* A device_path begins as the UD part of a work request does, so that one move copies it. */
-#define DESTINATION_SIZE sizeof(((struct ibv_send_wr *)NULL)->wr.ud)
-#define WITHIN_UD(field)                                                                           \
-	(offsetof(struct ibv_send_wr, wr.ud.field) - offsetof(struct ibv_send_wr, wr.ud))
-_Static_assert(offsetof(struct device_path, handle) == WITHIN_UD(ah) &&
-		       offsetof(struct device_path, qpn) == WITHIN_UD(remote_qpn) &&
-		       offsetof(struct device_path, qkey) == WITHIN_UD(remote_qkey),
-	       "struct device_path must match struct ibv_send_wr");
 
 /* Makes each link from `first` on a plain send of one part from the arena. */
 static void build_chain(struct verbs_sender *sender, uint32_t first)
@@ -38,6 +27,11 @@ void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *l
 	sender->max_parts = limits->max_parts;
 	sender->self = self;
 	build_chain(sender, 0);
+}
+
+static unsigned signal_flag(const struct tx_desc *desc)
+{
+	return desc->flags & TX_SIGNALLED ? IBV_SEND_SIGNALED : 0;
 }
 
 /* Gathered, immediate and empty packets. Returns the length, or more than any MTU if unfit. */
@@ -74,40 +68,30 @@ static uint64_t reshape(struct verbs_sender *sender, struct verbs_send *send,
 	return length;
 }
 
-/* Returns false for a packet that cannot go: one over the MTU would "succeed" and vanish. */
-static bool finish_any(struct verbs_sender *sender, struct verbs_send *send,
-		       const struct tx_desc *desc)
-{
-	uint64_t length = desc->length;
-
-	if (unlikely(desc->flags & (TX_GATHER | TX_IMMEDIATE) || length == 0))
-		length = reshape(sender, send, desc);
-	send->wr.send_flags = desc->flags & TX_SIGNALLED ? IBV_SEND_SIGNALED : 0;
-	if (length && length <= sender->inline_size)
-		send->wr.send_flags |= IBV_SEND_INLINE;
-	return length <= desc->path->mtu;
-}
-
-/* Returns how many of `sends` are fit to post. */
+/* Returns how many of `sends` are fit to post: one over the MTU would "succeed" and vanish. */
 static uint32_t fill(struct verbs_sender *sender, struct verbs_send *sends,
-		     const struct tx_desc *descs, uint32_t count, uint64_t id)
+		     const struct tx_desc *descs, uint32_t count, uint64_t first_id)
 {
-	const uint64_t inline_size = sender->inline_size;
-	const struct tx_desc *const end = descs + count;
-	struct verbs_send *send = sends;
+	const uint32_t inline_size = count < SEND_LONG_BURST ? sender->inline_size : 0;
 
-	for (const struct tx_desc *desc = descs; desc != end; desc++, send++) {
-		const uint64_t flags_and_length = (uint64_t)desc->flags << 32 | desc->length;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct tx_desc *desc = &descs[i];
+		const struct device_path *path = desc->path;
+		struct verbs_send *send = &sends[i];
+		uint64_t length = desc->length;
 
-		send->wr.wr_id = id++;
-		memcpy(&send->wr.wr.ud, desc->path, DESTINATION_SIZE);
+		send->wr.wr_id = first_id + i;
+		send->wr.wr.ud.ah = path->handle;
+		send->wr.wr.ud.remote_qpn = path->qpn;
+		send->wr.wr.ud.remote_qkey = path->qkey;
 		send->parts[0].addr = (uintptr_t)desc->data;
-		send->parts[0].length = (uint32_t)flags_and_length;
-		/* One test finds the usual packet: no flags, not empty, and short. */
-		if (likely(flags_and_length - 1 < inline_size))
-			send->wr.send_flags = IBV_SEND_INLINE;
-		else if (unlikely(!finish_any(sender, send, desc)))
-			return (uint32_t)(desc - descs);
+		send->parts[0].length = desc->length;
+		if (unlikely(desc->flags & (TX_GATHER | TX_IMMEDIATE) || length == 0))
+			length = reshape(sender, send, desc);
+		if (unlikely(length > path->mtu))
+			return i;
+		send->wr.send_flags =
+			signal_flag(desc) | (length - 1 < inline_size ? IBV_SEND_INLINE : 0);
 	}
 	return count;
 }
@@ -153,16 +137,55 @@ static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
 	return posted;
 }
 
-uint32_t verbs_sender_post(struct verbs_sender *sender, struct ibv_qp *qp,
+/* Neither gathered, immediate, empty nor too long. */
+static bool is_plain(const struct tx_desc *desc)
+{
+	return desc->flags <= TX_SIGNALLED && desc->length - 1 < desc->path->mtu;
+}
+
+/* Posts the packets up to the first that is not plain. Returns how many, or an error for all. */
+static int post_direct(struct ibv_qp_ex *qp, uint32_t key, const struct tx_desc *descs,
+		       uint32_t count, uint64_t id)
+{
+	const struct tx_desc *const end = descs + count;
+	const struct tx_desc *desc = descs;
+	int result;
+
+	ibv_wr_start(qp);
+	for (; desc != end && likely(is_plain(desc)); desc++) {
+		const struct device_path *path = desc->path;
+
+		qp->wr_id = id++;
+		qp->wr_flags = signal_flag(desc);
+		ibv_wr_send(qp);
+		ibv_wr_set_ud_addr(qp, path->handle, path->qpn, path->qkey);
+		ibv_wr_set_sge(qp, key, (uintptr_t)desc->data, desc->length);
+	}
+	result = ibv_wr_complete(qp);
+	return likely(result == 0) ? (int)(desc - descs) : verbs_result(result);
+}
+
+uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queues *queues,
 			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
 			   int *error)
 {
 	uint32_t posted = 0;
 
+	if (count >= SEND_LONG_BURST && queues->direct && is_plain(descs)) {
+		const int result =
+			post_direct(queues->direct, sender->arena_key, descs, count, first_id);
+
+		/* It blames no packet. If the queue was merely full, the chain finds what fits. */
+		if (unlikely(result < 0 && result != -ENOMEM && result != -ENOSPC)) {
+			*error = result == -EINVAL ? -EIO : result;
+			return 0;
+		}
+		posted = (uint32_t)MAX(result, 0);
+	}
 	while (posted < count) {
 		const uint32_t batch = MIN(count - posted, SEND_CHAIN_LENGTH);
-		const uint32_t taken =
-			post_chain(sender, qp, descs + posted, batch, first_id + posted, error);
+		const uint32_t taken = post_chain(sender, queues->qp, descs + posted, batch,
+						  first_id + posted, error);
 
 		posted += taken;
 		if (unlikely(taken < batch))

@@ -1,12 +1,20 @@
-/* The send path: a chain of work requests, built once, in which each post changes a few fields. */
+/*
+ * The send path. Any packet can go through a chain of work requests that is built once, and in
+ * which each post changes a few fields. A long burst of plain packets skips even that, where the
+ * provider lets us write straight into its queue.
+ */
 #ifndef UDGRAM_DEVICE_VERBS_SENDER_H
 #define UDGRAM_DEVICE_VERBS_SENDER_H
 
-#include <infiniband/verbs.h>
-
-#include "transport/device/device.h"
+#include "transport/device/verbs/queues.h"
 
 #define SEND_CHAIN_LENGTH 64u
+
+/*
+ * Inline data spares the adapter a read, and so a packet some latency, at the price of a copy. In
+ * a post of this many packets the reads overlap and the copies add up, so none is sent inline.
+ */
+#define SEND_LONG_BURST 16u
 
 /* The immediate data that tells a probe from an empty packet that an application sent itself. */
 #define PROBE_MARK 0x70726f62u
@@ -30,7 +38,7 @@ void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *l
 		       uint32_t arena_key, const struct device_path *self);
 
 /* These two are as post_send() and poll_send() in struct device_ops. */
-uint32_t verbs_sender_post(struct verbs_sender *sender, struct ibv_qp *qp,
+uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queues *queues,
 			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
 			   int *error);
 int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint32_t max);

@@ -85,7 +85,7 @@ static uint32_t post_send(struct device *device, const struct tx_desc *descs, ui
 {
 	struct verbs_state *verbs = verbs_of(device);
 
-	return verbs_sender_post(&verbs->sender, verbs->queues.qp, descs, count, first_id, error);
+	return verbs_sender_post(&verbs->sender, &verbs->queues, descs, count, first_id, error);
 }
 
 static int poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
