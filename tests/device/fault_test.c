@@ -266,17 +266,34 @@ RIG_TEST(a_lost_event_is_found_by_the_poll_after_the_sleep)
 	CHECK(a->device->deadline_ns == TIME_NEVER);
 	CHECK_EQ(DEVICE_DO(a, take_wakeups), 0);
 	CHECK_EQ(rig_poll_send(a), 1);
+	CHECK_EQ(DEVICE_DO(a, take_wakeups), 0);
 	check_healthy();
+}
+
+RIG_TEST(a_lost_event_that_goes_unnoticed_happens_again)
+{
+	open_pair("event-lost@0");
+	for (uint32_t i = 1; i <= 2; i++) {
+		rig_post(a, path, 1, 64);
+		REPEAT_UNTIL(b->received == i, rig_poll_receive(b));
+		CHECK_EQ(DEVICE_CALL(a, arm, WAKE_SEND), 0);
+		CHECK_EQ(rig_poll_send(a), 0);
+		REPEAT_UNTIL(a->tail == i, rig_poll_send(a));
+		CHECK_EQ(rig_poll_receive(a), 0);
+		CHECK_EQ(DEVICE_DO(a, take_wakeups), 0);
+	}
 }
 
 RIG_TEST(a_lost_event_does_not_stall_a_busy_poller)
 {
 	open_pair("event-lost@0");
-	rig_post(a, path, 1, 64);
-	rigs_linger();
-	CHECK_EQ(a->tail, 0);
-	rig_now_ns += 5 * MS;
-	TURN_UNTIL(a->tail == 1);
+	for (uint32_t i = 0; i < 2; i++) {
+		rig_post(a, path, 1, 64);
+		rigs_linger();
+		CHECK_EQ(a->tail, i);
+		rig_now_ns += 5 * MS;
+		TURN_UNTIL(a->tail == i + 1);
+	}
 	check_healthy();
 }
 

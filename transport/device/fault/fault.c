@@ -51,7 +51,7 @@ static uint32_t fault_post_send(struct device *device, const struct tx_desc *des
 
 	if (fault_device_enter(fault) && fault->queue.feed->error != -ENODEV) {
 		taken = fault_queue_add(&fault->queue, descs, count, first_id);
-		lost_event_stirred(&fault->lost_event);
+		lost_event_posted(&fault->lost_event);
 		/* Again, for a fault that starts with the first data. */
 		if (fault_device_enter(fault))
 			fault_queue_pump(&fault->queue);
@@ -66,15 +66,9 @@ static uint32_t fault_post_send(struct device *device, const struct tx_desc *des
 
 static bool loses_event(struct fault_device *fault)
 {
-	enum lost_event_verdict verdict;
-
-	if (likely(!fault_is_active(fault->plan, FAULT_EVENT_LOST)))
-		return false;
-	verdict = lost_event_polled(&fault->lost_event, fault_queue_has_completions(&fault->queue),
-				    clock_now(fault->plan->clock));
-	if (verdict == LOST_EVENT_FOUND)
-		fault_device_cure(fault, FAULT_CURE_POLL);
-	return verdict == LOST_EVENT_HIDE;
+	return unlikely(fault_is_active(fault->plan, FAULT_EVENT_LOST)) &&
+	       lost_event_hides(&fault->lost_event, fault_queue_has_completions(&fault->queue),
+				clock_now(fault->plan->clock));
 }
 
 static int fault_poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
@@ -113,6 +107,7 @@ static int fault_poll_receive(struct device *device, struct rx_train *trains, ui
 
 	if (!fault_device_enter(fault))
 		return leave(fault, -ENODEV);
+	lost_event_passed_over(&fault->lost_event);
 	count = fault->inner->ops->poll_receive(fault->inner, trains, max);
 	fault->discarding = count > 0 && ((fault->shown & DEAFENING_FAULTS) || fault->gid_missing);
 	if (fault->discarding)
@@ -129,8 +124,8 @@ static int fault_arm(struct device *device, uint32_t wake_flags)
 		return leave(fault, -ENODEV);
 	if (wake_flags & WAKE_SEND)
 		fault->send_armed = true;
-	if (fault_is_active(fault->plan, FAULT_EVENT_LOST)) {
-		lost_event_armed(&fault->lost_event, wake_flags & WAKE_SEND);
+	if ((wake_flags & WAKE_SEND) && fault_is_active(fault->plan, FAULT_EVENT_LOST)) {
+		lost_event_armed(&fault->lost_event);
 		wake_flags &= ~(uint32_t)WAKE_SEND;
 	}
 	return leave(fault, fault->inner->ops->arm(fault->inner, wake_flags));
@@ -143,10 +138,10 @@ static uint32_t fault_take_wakeups(struct device *device)
 
 	if (fault_device_enter(fault) && fault_device_owes_wakeup(fault))
 		fired |= WAKE_SEND;
-	if (fired & WAKE_SEND) {
+	if (fired & WAKE_SEND)
 		fault->send_armed = false;
-		lost_event_stirred(&fault->lost_event);
-	}
+	if (lost_event_is_noticed(&fault->lost_event, fired & WAKE_SEND))
+		fault_device_cure(fault, FAULT_CURE_POLL);
 	fault_device_leave(fault);
 	return fired;
 }

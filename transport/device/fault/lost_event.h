@@ -8,30 +8,34 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* How near the transport is to relying on a wake-up. */
+/* How far the loss has come. */
 enum lost_event_stage {
 	LOST_EVENT_POLLING,
 	LOST_EVENT_ARMED,
-	LOST_EVENT_ASLEEP, /* it has armed, and then polled in vain */
-	LOST_EVENT_DORMANT /* it seems never to sleep, and so has no wake-up to lose */
+	LOST_EVENT_ASLEEP, /* the transport has armed, and then polled in vain */
+	LOST_EVENT_FOUND   /* a later poll has just found the completions */
 };
 
-enum lost_event_verdict {
-	LOST_EVENT_HIDE,
-	LOST_EVENT_SHOW,
-	LOST_EVENT_FOUND /* show them: the wake-up has been lost, and this poll is the cure */
-};
-
+/* All zero at the fault's start. */
 struct lost_event {
 	enum lost_event_stage stage;
 	bool hiding;
 	uint64_t hidden_since_ns;
+	/* A transport that never sleeps has no wake-up to lose, and is tried ever more rarely. */
+	uint64_t rest_ns;
+	uint64_t rest_until_ns;
 };
 
-/* A post, or a wake-up that did fire. */
-void lost_event_stirred(struct lost_event *lost);
-void lost_event_armed(struct lost_event *lost, bool for_sends);
-enum lost_event_verdict lost_event_polled(struct lost_event *lost, bool has_completions,
-					  uint64_t now_ns);
+void lost_event_posted(struct lost_event *lost);
+void lost_event_armed(struct lost_event *lost);
+
+/* For a poll of the send CQ. Returns whether it is to come back empty. */
+bool lost_event_hides(struct lost_event *lost, bool has_completions, uint64_t now_ns);
+
+/* The transport goes on to its receives. If it found completions, it found them by chance. */
+void lost_event_passed_over(struct lost_event *lost);
+
+/* It asks which wake-ups fired. Returns true if it has thereby seen the loss, which is the cure. */
+bool lost_event_is_noticed(struct lost_event *lost, bool send_fired);
 
 #endif

@@ -118,7 +118,8 @@ static uint32_t udp_take_wakeups(struct device *device)
 
 	if (!udp->wakeup.groups.armed)
 		udp_groups_look_next_time(&udp->groups);
-	return fired;
+	/* EPOLLOUT waits for half of the buffer. A poll can move sooner, and nothing was lost. */
+	return fired | (udp->wakeup.unicast.armed & WAKE_SEND);
 }
 
 static bool udp_next_event(struct device *device, struct device_event *event)
