@@ -5,12 +5,20 @@
 
 #include "transport/support/error.h"
 
+void link_retire(struct link *link)
+{
+	if (link->retired)
+		return;
+	link->retired = true;
+	link->device->ops->destroy_queues(link->device);
+	arena_deregister(&link->arena, link->device);
+}
+
 static void teardown_run(struct job *job)
 {
 	struct link *link = container_of(job, struct link, teardown);
 
-	link->device->ops->destroy_queues(link->device);
-	arena_deregister(&link->arena, link->device);
+	link_retire(link);
 	link->device->ops->destroy(link->device);
 }
 

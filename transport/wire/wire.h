@@ -1,18 +1,175 @@
-/* The packet formats of docs/wire-format.md. Every field is in network byte order. */
+/*
+ * The packet formats of docs/wire-format.md.
+ *
+ *   header [reliable] [fragment] payload      DATA, PACKED, FRAGMENT
+ *   header ack [bitmap]                       ACK
+ *   header hello                              HELLO, HELLO_REPLY
+ *
+ * The structs here are in host byte order. Only wire.c and the image below know the layout.
+ */
 #ifndef UDGRAM_WIRE_WIRE_H
 #define UDGRAM_WIRE_WIRE_H
 
+#include <endian.h>
+#include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define WIRE_MAGIC 0xd9a7u
 #define WIRE_VERSION 1u
 
+#define WIRE_HEADER_SIZE 24u
+#define WIRE_RELIABLE_SIZE 16u
+#define WIRE_FRAGMENT_SIZE 16u
+#define WIRE_PACKED_PREFIX_SIZE 2u
+#define WIRE_ACK_SIZE 16u
+#define WIRE_HELLO_SIZE 36u
+
+#define WIRE_WINDOW 256u /* how far past its first gap a reliable stream may run, in packets */
+#define WIRE_MIN_MTU 256u
+#define WIRE_MIN_STRIDE 128u
+
+enum wire_type {
+	WIRE_DATA,
+	WIRE_PACKED,
+	WIRE_FRAGMENT,
+	WIRE_ACK,
+	WIRE_HELLO,
+	WIRE_HELLO_REPLY
+};
+
+#define WIRE_TYPE_RELIABLE 0x80u /* or-ed with DATA, PACKED or FRAGMENT */
+
+/* The header as it travels, so that the send path can stamp it with plain stores. */
+struct wire_header {
+	__be16 magic;
+	uint8_t version;
+	uint8_t type;
+	__be16 port;
+	__be16 epoch;
+	__be64 source;
+	__be64 destination;
+};
+
+_Static_assert(sizeof(struct wire_header) == WIRE_HEADER_SIZE, "the header has no padding");
+
+struct wire_reliable {
+	uint32_t session;  /* the receiver's record of the sender, from its greeting */
+	uint32_t stream;   /* a newer one starts again from sequence zero */
+	uint32_t sequence; /* of the packet in the stream */
+	uint32_t serial;   /* of the transmission: a packet that is sent again gets a new one */
+};
+
+/* Bytes [index * stride, (index + 1) * stride) of a message, so no two can overlap. */
+struct wire_fragment {
+	uint32_t message;
+	uint32_t length; /* of the whole message */
+	uint32_t index;
+	uint16_t stride;
+};
+
+struct wire_ack {
+	uint32_t stream;
+	uint32_t next;			   /* every sequence before this has been delivered */
+	uint32_t serial;		   /* the newest that has arrived */
+	uint16_t window;		   /* packets that the sender may have in flight */
+	uint8_t received[WIRE_WINDOW / 8]; /* bit i, from the low bit up: next + i has arrived */
+};
+
+struct wire_hello {
+	uint64_t token; /* a reply repeats its request's */
+	uint32_t session;
+	uint32_t max_message_size;
+	uint16_t mtu;
+	uint16_t port;	     /* the one that the sender means to reach */
+	uint8_t address[16]; /* the sender's own IP address, which InfiniBand does not carry */
+};
+
+struct wire_packet {
+	enum wire_type type;
+	bool is_reliable;
+	uint16_t port;	      /* the sender's */
+	uint16_t epoch;	      /* grows whenever the sender moves on the fabric */
+	uint64_t source;      /* the sender's incarnation; never zero */
+	uint64_t destination; /* the receiver's; zero in a greeting; the port of a group */
+	struct wire_reliable reliable;
+	union {
+		struct wire_fragment fragment;
+		struct wire_ack ack;
+		struct wire_hello hello;
+	};
+	const uint8_t *payload;
+	uint32_t payload_length;
+};
+
+enum wire_verdict {
+	WIRE_VALID,
+	WIRE_SHORT,
+	WIRE_FOREIGN,
+	WIRE_BAD_VERSION,
+	WIRE_MALFORMED
+};
+
+/* Checks everything that can be checked without knowing the sender. */
+enum wire_verdict wire_parse(const uint8_t *bytes, uint32_t length, struct wire_packet *packet);
+
+/* A DATA header with no destination. */
+struct wire_header wire_header_make(uint16_t port, uint16_t epoch, uint64_t incarnation);
+
+/* Each of these writes at `out` and returns the end of what it wrote. */
+uint8_t *wire_put_reliable(uint8_t *out, const struct wire_reliable *reliable);
+uint8_t *wire_put_fragment(uint8_t *out, const struct wire_fragment *fragment);
+uint8_t *wire_put_ack(uint8_t *out, const struct wire_ack *ack);
+uint8_t *wire_put_hello(uint8_t *out, const struct wire_hello *hello);
+
+static inline uint8_t *wire_put_header(uint8_t *out, struct wire_header header, uint8_t type,
+				       uint64_t destination)
+{
+	header.type = type;
+	header.destination = htobe64(destination);
+	memcpy(out, &header, sizeof(header));
+	return out + sizeof(header);
+}
+
+static inline uint8_t *wire_put16(uint8_t *out, uint16_t value)
+{
+	const __be16 image = htobe16(value);
+
+	memcpy(out, &image, sizeof(image));
+	return out + sizeof(image);
+}
+
+static inline uint16_t wire_get16(const uint8_t *in)
+{
+	__be16 image;
+
+	memcpy(&image, in, sizeof(image));
+	return be16toh(image);
+}
+
+static inline uint32_t wire_fragment_count(uint32_t length, uint32_t stride)
+{
+	return length / stride + (length % stride != 0);
+}
+
+static inline bool wire_ack_has(const struct wire_ack *ack, uint32_t offset)
+{
+	return ack->received[offset / 8] >> offset % 8 & 1;
+}
+
+/* Sequences, serials, streams and sessions wrap, and are compared by their distance. */
+static inline bool wire_is_newer(uint32_t a, uint32_t b)
+{
+	return (int32_t)(a - b) > 0;
+}
+
 /* Whether the packet that starts with these bytes is ours and carries messages. */
 static inline bool wire_carries_messages(const uint8_t *packet, size_t length)
 {
-	return length >= 24 && packet[0] == WIRE_MAGIC >> 8 && (packet[3] & 0x7f) <= 2;
+	return length >= WIRE_HEADER_SIZE && wire_get16(packet) == WIRE_MAGIC &&
+	       (packet[offsetof(struct wire_header, type)] & ~WIRE_TYPE_RELIABLE) <= WIRE_FRAGMENT;
 }
 
 #endif

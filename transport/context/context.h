@@ -1,0 +1,49 @@
+/* What every layer of one endpoint shares: the time, the device, the accounts and the log. */
+#ifndef UDGRAM_CONTEXT_CONTEXT_H
+#define UDGRAM_CONTEXT_CONTEXT_H
+
+#include "transport/memory/link.h"
+
+struct context {
+	struct link *link; /* NULL between losing a device and reopening it */
+	struct worker *worker;
+	struct clock clock;
+	uint64_t now_ns;
+	bool now_is_stale; /* the application has had control since the clock was read */
+	bool healthy;	   /* no recovery is under way, so a peer's silence is its own */
+	bool writable_due; /* a send that got -EAGAIN is worth trying again */
+	bool closing;	   /* udg_close() has been called; deliver no more */
+	bool wants_events;
+	uint64_t random;
+	struct list events;
+	struct udg_stats stats;
+	struct log log;
+};
+
+/* The time of this turn. Between turns the clock is read once, when it is first needed. */
+static inline uint64_t context_now(struct context *context)
+{
+	if (unlikely(context->now_is_stale)) {
+		context->now_ns = clock_now(context->clock);
+		context->now_is_stale = false;
+	}
+	return context->now_ns;
+}
+
+static inline struct device *context_device(const struct context *context)
+{
+	return context->link ? context->link->device : NULL;
+}
+
+static inline void context_count_outcome(struct context *context, enum udg_outcome outcome,
+					 uint64_t messages)
+{
+	if (outcome == UDG_OUTCOME_OK)
+		context->stats.tx_ok += messages;
+	else if (outcome == UDG_OUTCOME_UNKNOWN)
+		context->stats.tx_unknown += messages;
+	else
+		context->stats.tx_failed += messages;
+}
+
+#endif

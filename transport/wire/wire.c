@@ -1,0 +1,199 @@
+#include "transport/wire/wire.h"
+
+static uint8_t *put32(uint8_t *out, uint32_t value)
+{
+	return wire_put16(wire_put16(out, (uint16_t)(value >> 16)), (uint16_t)value);
+}
+
+static uint32_t get32(const uint8_t *in)
+{
+	return (uint32_t)wire_get16(in) << 16 | wire_get16(in + 2);
+}
+
+struct wire_header wire_header_make(uint16_t port, uint16_t epoch, uint64_t incarnation)
+{
+	return (struct wire_header){
+		.magic = htobe16(WIRE_MAGIC),
+		.version = WIRE_VERSION,
+		.type = WIRE_DATA,
+		.port = htobe16(port),
+		.epoch = htobe16(epoch),
+		.source = htobe64(incarnation),
+	};
+}
+
+uint8_t *wire_put_reliable(uint8_t *out, const struct wire_reliable *reliable)
+{
+	out = put32(out, reliable->session);
+	out = put32(out, reliable->stream);
+	out = put32(out, reliable->sequence);
+	return put32(out, reliable->serial);
+}
+
+uint8_t *wire_put_fragment(uint8_t *out, const struct wire_fragment *fragment)
+{
+	out = put32(out, fragment->message);
+	out = put32(out, fragment->length);
+	out = put32(out, fragment->index);
+	out = wire_put16(out, fragment->stride);
+	return wire_put16(out, 0);
+}
+
+uint8_t *wire_put_ack(uint8_t *out, const struct wire_ack *ack)
+{
+	size_t bitmap_size = sizeof(ack->received);
+
+	while (bitmap_size && !ack->received[bitmap_size - 1])
+		bitmap_size--;
+	out = put32(out, ack->stream);
+	out = put32(out, ack->next);
+	out = put32(out, ack->serial);
+	out = wire_put16(out, ack->window);
+	out = wire_put16(out, 0);
+	return mempcpy(out, ack->received, bitmap_size);
+}
+
+uint8_t *wire_put_hello(uint8_t *out, const struct wire_hello *hello)
+{
+	out = put32(out, (uint32_t)(hello->token >> 32));
+	out = put32(out, (uint32_t)hello->token);
+	out = put32(out, hello->session);
+	out = put32(out, hello->max_message_size);
+	out = wire_put16(out, hello->mtu);
+	out = wire_put16(out, hello->port);
+	return mempcpy(out, hello->address, sizeof(hello->address));
+}
+
+/* Takes `size` bytes off the front of the payload, or returns NULL. */
+static const uint8_t *take(struct wire_packet *packet, uint32_t size)
+{
+	const uint8_t *start = packet->payload;
+
+	if (packet->payload_length < size)
+		return NULL;
+	packet->payload += size;
+	packet->payload_length -= size;
+	return start;
+}
+
+static bool parse_reliable(struct wire_packet *packet)
+{
+	const uint8_t *in = take(packet, WIRE_RELIABLE_SIZE);
+
+	if (!in || packet->type > WIRE_FRAGMENT)
+		return false;
+	packet->reliable = (struct wire_reliable){
+		.session = get32(in),
+		.stream = get32(in + 4),
+		.sequence = get32(in + 8),
+		.serial = get32(in + 12),
+	};
+	return true;
+}
+
+static bool parse_packed(const struct wire_packet *packet)
+{
+	uint32_t offset = 0;
+
+	while (offset + WIRE_PACKED_PREFIX_SIZE <= packet->payload_length)
+		offset += WIRE_PACKED_PREFIX_SIZE + wire_get16(packet->payload + offset);
+	return offset > 0 && offset == packet->payload_length;
+}
+
+static bool parse_fragment(struct wire_packet *packet)
+{
+	const uint8_t *in = take(packet, WIRE_FRAGMENT_SIZE);
+	struct wire_fragment *fragment = &packet->fragment;
+	uint32_t left;
+
+	if (!in)
+		return false;
+	*fragment = (struct wire_fragment){
+		.message = get32(in),
+		.length = get32(in + 4),
+		.index = get32(in + 8),
+		.stride = wire_get16(in + 12),
+	};
+	if (fragment->stride < WIRE_MIN_STRIDE ||
+	    fragment->index >= wire_fragment_count(fragment->length, fragment->stride))
+		return false;
+	left = fragment->length - fragment->index * fragment->stride;
+	return packet->payload_length == (left < fragment->stride ? left : fragment->stride);
+}
+
+static bool parse_ack(struct wire_packet *packet)
+{
+	const uint8_t *in = take(packet, WIRE_ACK_SIZE);
+
+	if (!in || packet->payload_length > sizeof(packet->ack.received))
+		return false;
+	packet->ack = (struct wire_ack){
+		.stream = get32(in),
+		.next = get32(in + 4),
+		.serial = get32(in + 8),
+		.window = wire_get16(in + 12),
+	};
+	memcpy(packet->ack.received, packet->payload, packet->payload_length);
+	return true;
+}
+
+/* Bytes after a greeting are ignored: that is where a later release can add to it. */
+static bool parse_hello(struct wire_packet *packet)
+{
+	const uint8_t *in = take(packet, WIRE_HELLO_SIZE);
+
+	if (!in)
+		return false;
+	packet->hello = (struct wire_hello){
+		.token = (uint64_t)get32(in) << 32 | get32(in + 4),
+		.session = get32(in + 8),
+		.max_message_size = get32(in + 12),
+		.mtu = wire_get16(in + 16),
+		.port = wire_get16(in + 18),
+	};
+	memcpy(packet->hello.address, in + 20, sizeof(packet->hello.address));
+	return packet->hello.mtu >= WIRE_MIN_MTU;
+}
+
+static bool parse_body(struct wire_packet *packet)
+{
+	switch (packet->type) {
+	case WIRE_DATA:
+		return true;
+	case WIRE_PACKED:
+		return parse_packed(packet);
+	case WIRE_FRAGMENT:
+		return parse_fragment(packet);
+	case WIRE_ACK:
+		return parse_ack(packet);
+	case WIRE_HELLO:
+	case WIRE_HELLO_REPLY:
+		return parse_hello(packet);
+	}
+	return false;
+}
+
+enum wire_verdict wire_parse(const uint8_t *bytes, uint32_t length, struct wire_packet *packet)
+{
+	struct wire_header header;
+
+	if (length < sizeof(header))
+		return WIRE_SHORT;
+	memcpy(&header, bytes, sizeof(header));
+	if (be16toh(header.magic) != WIRE_MAGIC)
+		return WIRE_FOREIGN;
+	if (header.version != WIRE_VERSION)
+		return WIRE_BAD_VERSION;
+
+	packet->type = (enum wire_type)(header.type & ~WIRE_TYPE_RELIABLE);
+	packet->is_reliable = header.type & WIRE_TYPE_RELIABLE;
+	packet->port = be16toh(header.port);
+	packet->epoch = be16toh(header.epoch);
+	packet->source = be64toh(header.source);
+	packet->destination = be64toh(header.destination);
+	packet->payload = bytes + sizeof(header);
+	packet->payload_length = length - WIRE_HEADER_SIZE;
+	if (!packet->source || !packet->port || (packet->is_reliable && !parse_reliable(packet)))
+		return WIRE_MALFORMED;
+	return parse_body(packet) ? WIRE_VALID : WIRE_MALFORMED;
+}
