@@ -9,7 +9,8 @@
  *  - An endpoint belongs to one thread at a time. Endpoints share nothing.
  *  - Callbacks run only from the endpoint's ev_loop, udg_process(), udg_poll(), udg_run(),
  *    udg_flush() and udg_close(); on_log alone may run inside any call. A callback may call
- *    anything here except the first four of those functions, which return -EDEADLK.
+ *    anything here but udg_process(), udg_poll(), udg_run() and udg_flush(), which return
+ *    -EDEADLK. What it sends is posted when it returns.
  *  - After fork() an endpoint stays the parent's. In the child its calls return -EBADF.
  */
 #ifndef UDGRAM_H
@@ -85,7 +86,8 @@ enum udg_incoming_flags {
 
 /* A received message, valid until its callback returns. It stands in arrays, so it never grows. */
 struct udg_incoming {
-	udg_peer_id peer;  /* the sender; send to it to reply */
+	udg_peer_id peer;  /* the sender, by the id that udg_peer_add() gives it; send to reply */
+	void *peer_user;   /* from udg_peer_user_set() */
 	udg_peer_id group; /* the group it was sent to, or zero */
 	const void *data;  /* has no particular alignment */
 	size_t length;
@@ -106,6 +108,7 @@ struct udg_sent {
 	enum udg_outcome outcome;
 	udg_peer_id peer;
 	void *cookie;
+	uint32_t length; /* of the message */
 	/*
 	 * Zero if the outcome is OK. Otherwise -ECANCELED (a recovery, a removed peer or close),
 	 * -EIO (the device refused it), -EHOSTUNREACH (never resolved), -ETIMEDOUT (silent peer),
@@ -163,7 +166,8 @@ struct udg_event {
 	uint64_t time_ns;    /* CLOCK_MONOTONIC */
 	const char *message; /* one line for a person */
 	udg_peer_id peer;
-	int32_t error; /* a negative errno, or zero */
+	void *peer_user; /* from udg_peer_user_set() */
+	int32_t error;	 /* a negative errno, or zero */
 	enum udg_cause cause;
 	enum udg_step step;  /* the one being taken; in RECOVERED, the one that worked */
 	uint32_t attempts;   /* steps taken for this fault so far */
@@ -214,7 +218,8 @@ struct udg_config {
 	uint32_t flags; /* enum udg_config_flags */
 	/* "host:port", "[v6]:port", "host" or ":port". Default: any address, a free port. */
 	const char *bind;
-	/* The loop that drives the endpoint. Default: you drive it, with udg_run() or its kin. */
+	/* It drives the endpoint, which keeps it alive. Default: you do, with udg_run() or its kin.
+	 */
 	struct ev_loop *loop;
 
 	void *user; /* the last argument of every callback */
@@ -342,11 +347,12 @@ UDG_API int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_ad
  * zero) and the handle is gone.
  */
 
-/* Runs until udg_stop() or udg_close(). */
+/* Runs until a callback calls udg_stop() or udg_close(). To end on a signal, use udg_process(). */
 UDG_API int udg_run(struct udg_endpoint *endpoint);
 UDG_API void udg_stop(struct udg_endpoint *endpoint);
 
-/* A descriptor that is readable whenever udg_process() has work. Only watch it. */
+/* Readable for as long as udg_process() has work, that of your own sends included. Only watch it.
+ */
 UDG_API int udg_fd(struct udg_endpoint *endpoint);
 
 /*
@@ -372,6 +378,9 @@ UDG_API int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw
 
 /* Forgets a peer. Messages that still wait for it end as failed or unknown. */
 UDG_API int udg_peer_remove(struct udg_endpoint *endpoint, udg_peer_id peer);
+
+/* Attaches a pointer of yours, which comes back with the peer's messages and events. */
+UDG_API int udg_peer_user_set(struct udg_endpoint *endpoint, udg_peer_id peer, void *user);
 
 enum udg_group_flags {
 	UDG_GROUP_HEAR_SELF = 1 << 0
@@ -401,7 +410,8 @@ struct udg_peer_info {
 	uint64_t tx_retransmits;
 	uint64_t rx_messages;
 	uint64_t rx_bytes;
-	uint64_t rtt_ns; /* smoothed; zero until measured */
+	uint64_t rtt_ns; /* of reliable messages, smoothed; zero until measured */
+	void *user;
 };
 
 UDG_API int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id peer,
@@ -431,7 +441,10 @@ UDG_API int udg_send_message(struct udg_endpoint *endpoint, const struct udg_out
 UDG_API int udg_send_burst(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
 			   size_t count);
 
-/* Runs the endpoint until every accepted message has its outcome, or returns -ETIMEDOUT. */
+/*
+ * Runs the endpoint until every accepted message has an outcome, good or bad, and every
+ * acknowledgement that it owes has left; or returns -ETIMEDOUT. A timeout of -1 is no limit.
+ */
 UDG_API int udg_flush(struct udg_endpoint *endpoint, int timeout_ms);
 
 /* The same without waiting: UDG_EVENT_FLUSHED follows. */

@@ -1,0 +1,120 @@
+#include "transport/message/delivery.h"
+
+static void deliver_singly(struct delivery *delivery, uint32_t count)
+{
+	const struct udg_config *config = delivery->config;
+
+	for (uint32_t i = 0; i < count && !delivery->peers->context->closing; i++) {
+		struct udg_incoming *message = &delivery->messages[i];
+		const struct peer *peer = peer_table_get(&delivery->peers->table, message->peer);
+
+		/* The previous call may have set the peer's pointer, or freed what it points at. */
+		message->peer_user = peer ? peer->user : NULL;
+		config->on_receive(delivery->endpoint, message, config->user);
+	}
+}
+
+void delivery_flush(struct delivery *delivery)
+{
+	const struct udg_config *config = delivery->config;
+	const uint32_t count = delivery->count;
+
+	delivery->count = 0;
+	if (config->on_receive)
+		deliver_singly(delivery, count);
+	else if (config->on_receive_burst && count && !delivery->peers->context->closing)
+		config->on_receive_burst(delivery->endpoint, delivery->messages, count,
+					 config->user);
+}
+
+static struct udg_incoming blank_message(const struct origin *origin)
+{
+	return (struct udg_incoming){
+		.peer = origin->peer->id,
+		.peer_user = origin->peer->user,
+		.group = origin->group,
+		.buffer = origin->buffer,
+		.flags = origin->flags,
+		.immediate = origin->immediate,
+	};
+}
+
+/* Counts what has been put in the burst up to `end`, and delivers it if it is full. */
+static void commit(struct delivery *delivery, struct peer *peer, const struct udg_incoming *end,
+		   uint64_t bytes)
+{
+	struct udg_stats *stats = &delivery->peers->context->stats;
+	const uint32_t added = (uint32_t)(end - delivery->messages) - delivery->count;
+
+	peer->rx_messages += added;
+	peer->rx_bytes += bytes;
+	stats->rx_messages += added;
+	stats->rx_bytes += bytes;
+	delivery->count += added;
+	if (delivery->count == DELIVERY_BURST)
+		delivery_flush(delivery);
+}
+
+void delivery_add(struct delivery *delivery, const struct origin *origin, const uint8_t *data,
+		  uint32_t length)
+{
+	struct udg_incoming *message = &delivery->messages[delivery->count];
+
+	*message = blank_message(origin);
+	message->data = data;
+	message->length = length;
+	commit(delivery, origin->peer, message + 1, length);
+}
+
+/* wire_parse() has checked that the lengths add up. */
+static void add_packed(struct delivery *delivery, const struct origin *origin, const uint8_t *next,
+		       const uint8_t *end)
+{
+	while (next != end) {
+		const struct udg_incoming blank = blank_message(origin);
+		struct udg_incoming *message = &delivery->messages[delivery->count];
+		uint64_t bytes = 0;
+
+		for (; next != end && message != &delivery->messages[DELIVERY_BURST]; message++) {
+			const uint32_t length = wire_get16(next);
+
+			*message = blank;
+			message->data = next + WIRE_PACKED_PREFIX_SIZE;
+			message->length = length;
+			bytes += length;
+			next += WIRE_PACKED_PREFIX_SIZE + length;
+		}
+		commit(delivery, origin->peer, message, bytes);
+	}
+}
+
+void delivery_add_packet(struct delivery *delivery, const struct origin *origin,
+			 const struct wire_packet *packet)
+{
+	if (packet->type == WIRE_PACKED)
+		add_packed(delivery, origin, packet->payload,
+			   packet->payload + packet->payload_length);
+	else
+		delivery_add(delivery, origin, packet->payload, packet->payload_length);
+}
+
+uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin,
+			  const uint8_t *data, uint32_t length, uint32_t stride,
+			  uint32_t header_size)
+{
+	struct udg_incoming blank = blank_message(origin);
+	struct udg_incoming *messages = &delivery->messages[delivery->count];
+	const uint32_t limit = MIN(length / stride, DELIVERY_BURST - delivery->count);
+	const uint8_t *packet = data;
+	uint32_t count = 0;
+
+	blank.length = stride - header_size;
+	for (; count < limit; count++, packet += stride) {
+		if (header_size && memcmp(packet, data, WIRE_HEADER_SIZE) != 0)
+			break;
+		messages[count] = blank;
+		messages[count].data = packet + header_size;
+	}
+	commit(delivery, origin->peer, messages + count, count * blank.length);
+	return count;
+}

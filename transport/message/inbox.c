@@ -1,0 +1,162 @@
+#include "transport/message/inbox.h"
+
+#include "transport/peer/greeting.h"
+
+static void count_invalid(struct udg_stats *stats, enum wire_verdict verdict)
+{
+	stats->rx_short += verdict == WIRE_SHORT;
+	stats->rx_foreign += verdict == WIRE_FOREIGN;
+	stats->rx_bad_version += verdict == WIRE_BAD_VERSION;
+	stats->rx_malformed += verdict == WIRE_MALFORMED;
+}
+
+/* Whether we want a packet that came to a group. The fabric loops our own back regardless. */
+static bool group_wants(const struct peers *peers, const struct rx_train *train, uint64_t port,
+			bool is_our_own)
+{
+	const struct peer *group = peer_table_get(&peers->table, train->group);
+
+	if (!group || (!peers->config.raw && port != group->port)) {
+		peers->context->stats.rx_stale++;
+		return false;
+	}
+	return !is_our_own || group->hears_self;
+}
+
+static bool is_for_us(const struct peers *peers, const struct rx_train *train,
+		      const struct wire_packet *packet)
+{
+	if (likely(!train->group)) {
+		peers->context->stats.rx_stale += packet->destination != peers->incarnation;
+		return packet->destination == peers->incarnation;
+	}
+	if (packet->is_reliable || packet->type > WIRE_FRAGMENT) {
+		peers->context->stats.rx_malformed++;
+		return false;
+	}
+	return group_wants(peers, train, packet->destination, packet->source == peers->incarnation);
+}
+
+/* The sender of a packet that is for us and that we can make sense of, or NULL. */
+static struct peer *identify(struct peers *peers, const struct rx_train *train,
+			     const struct wire_packet *packet)
+{
+	struct udg_stats *stats = &peers->context->stats;
+	struct peer *peer;
+
+	if (!is_for_us(peers, train, packet))
+		return NULL;
+	peer = peers_identify(peers, packet, &train->source);
+	stats->rx_no_room += !peer;
+	/* While a restart is unconfirmed, only what needs no state from the old one can be taken.
+	 */
+	if (peer && unlikely(peer_incarnation(peer) != packet->source) &&
+	    (packet->is_reliable || packet->type > WIRE_PACKED)) {
+		stats->rx_stale++;
+		return NULL;
+	}
+	return peer;
+}
+
+/* Takes the packet at `offset` and maybe some like it that follow. Returns how many. */
+static uint32_t take_packets(struct inbox *inbox, const struct rx_train *train, uint32_t offset)
+{
+	struct udg_stats *stats = &inbox->peers->context->stats;
+	const uint32_t left = train->length - offset;
+	const uint32_t length = MIN(left, train->stride);
+	struct origin origin = { .group = train->group, .buffer = train->buffer };
+	struct wire_packet packet;
+	const enum wire_verdict verdict = wire_parse(train->data + offset, length, &packet);
+	uint32_t count = 1;
+
+	if (unlikely(verdict != WIRE_VALID)) {
+		count_invalid(stats, verdict);
+		return 1;
+	}
+	if (unlikely(packet.type >= WIRE_HELLO) && !train->group) {
+		stats->rx_control_packets++;
+		peers_take_greeting(inbox->peers, &packet, &train->source);
+		return 1;
+	}
+	origin.peer = identify(inbox->peers, train, &packet);
+	if (unlikely(!origin.peer))
+		return 1;
+	if (packet.type == WIRE_ACK) {
+		stats->rx_control_packets++;
+		outbox_take_ack(inbox->outbox, origin.peer, &packet.ack);
+		return 1;
+	}
+
+	if (packet.is_reliable)
+		reliable_rx_take(inbox, &origin, &packet);
+	else if (packet.type == WIRE_FRAGMENT)
+		stats->rx_no_room += !reassembly_take(inbox, &origin, &packet);
+	else if (packet.type == WIRE_DATA && left > length)
+		count = delivery_add_run(&inbox->delivery, &origin, train->data + offset, left,
+					 length, WIRE_HEADER_SIZE);
+	else
+		delivery_add_packet(&inbox->delivery, &origin, &packet);
+	inflow_review(&inbox->pool, origin.peer);
+	stats->rx_packets += count;
+	return count;
+}
+
+static bool is_own_address(const struct peers *peers, const struct fabric_address *source)
+{
+	const struct device *device = context_device(peers->context);
+
+	return peers_raw_key(peers, source) == peers_raw_key(peers, &device->identity.address);
+}
+
+static uint32_t take_raw_packets(struct inbox *inbox, const struct rx_train *train, uint32_t offset)
+{
+	struct peers *peers = inbox->peers;
+	const uint32_t left = train->length - offset;
+	struct origin origin = {
+		.group = train->group,
+		.buffer = train->buffer,
+		.flags = train->flags & RX_IMMEDIATE ? UDG_INCOMING_IMMEDIATE : 0,
+		.immediate = train->flags & RX_IMMEDIATE ? train->immediate : 0,
+	};
+	uint32_t count = 1;
+
+	if (train->group && !group_wants(peers, train, 0, is_own_address(peers, &train->source)))
+		return 1;
+	origin.peer = peers_identify_raw(peers, &train->source);
+	if (!origin.peer) {
+		peers->context->stats.rx_no_room++;
+		return 1;
+	}
+	if (left > train->stride)
+		count = delivery_add_run(&inbox->delivery, &origin, train->data + offset, left,
+					 train->stride, 0);
+	else
+		delivery_add(&inbox->delivery, &origin, train->data + offset, left);
+	peers->context->stats.rx_packets += count;
+	return count;
+}
+
+uint32_t inbox_take(struct inbox *inbox, const struct rx_train *trains, uint32_t count)
+{
+	const bool raw = inbox->peers->config.raw;
+	uint32_t packets = 0;
+
+	for (const struct rx_train *train = trains; train != trains + count; train++) {
+		uint32_t offset = 0;
+
+		if (unlikely(train->flags & RX_ERROR)) {
+			inbox->peers->context->stats.rx_errors++;
+			packets++;
+			continue;
+		}
+		do {
+			const uint32_t taken = raw ? take_raw_packets(inbox, train, offset)
+						   : take_packets(inbox, train, offset);
+
+			offset += taken * train->stride;
+			packets += taken;
+		} while (offset < train->length);
+	}
+	delivery_flush(&inbox->delivery);
+	return packets;
+}

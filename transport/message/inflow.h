@@ -1,0 +1,83 @@
+/*
+ * What has been received from one peer and cannot be delivered yet, and the bounded memory that
+ * holds it. An inflow exists only while there is some.
+ */
+#ifndef UDGRAM_MESSAGE_INFLOW_H
+#define UDGRAM_MESSAGE_INFLOW_H
+
+#include "transport/memory/heap.h"
+#include "transport/message/delivery.h"
+
+#define INFLOW_MAX_UNRELIABLE 4u
+
+/* A block of either heap that the application may hold. */
+struct block {
+	struct udg_buffer buffer;
+	struct heap *heap;
+};
+
+/* A message that is missing fragments. A bit for each that has come follows its bytes. */
+struct partial {
+	struct block block;
+	uint32_t message;
+	uint32_t length;
+	uint32_t stride;
+	uint32_t missing;
+	uint64_t touched_ns;
+	_Alignas(16) uint8_t bytes[];
+};
+
+/* A reliable packet that came before its turn. */
+struct early_packet {
+	struct block block;
+	struct wire_packet packet;
+	uint8_t bytes[];
+};
+
+struct inflow {
+	struct peer *peer;
+	struct list link; /* least recently touched first */
+	uint64_t touched_ns;
+	struct partial *unreliable[INFLOW_MAX_UNRELIABLE];
+	struct partial *reliable;
+	struct early_packet **early; /* WIRE_WINDOW of them, by sequence; or NULL */
+	uint32_t early_count;
+};
+
+/*
+ * Messages and early packets have a heap each. Were they to share one, early packets could take
+ * the memory that the packet they wait for needs.
+ */
+struct inflow_pool {
+	struct heap *messages;
+	struct heap *packets; /* inflows too */
+	struct peers *peers;
+	struct list inflows;
+	uint64_t sweep_ns;   /* TIME_NEVER while there is nothing to sweep */
+	uint64_t reclaim_ns; /* before this, looking for memory to take back would find none */
+};
+
+/* The peer's inflow, made if need be and marked as touched; NULL if there is no room. */
+struct inflow *inflow_get(struct inflow_pool *pool, struct peer *peer);
+
+/* Frees it if it has come to hold nothing. */
+void inflow_review(struct inflow_pool *pool, struct peer *peer);
+
+/* Takes memory from senders that have gone quiet if it must, but never from `inflow`. */
+void *inflow_alloc(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
+		   size_t bytes);
+
+/* The same, for a struct that starts with a struct block. It has one reference. */
+void *inflow_alloc_block(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
+			 size_t bytes);
+
+/* Gives up on a message, if there is one in this place. */
+void inflow_drop_partial(struct inflow_pool *pool, struct partial **place);
+
+void inflow_drop_reliable(struct inflow_pool *pool, struct inflow *inflow);
+void inflow_drop_all(struct inflow_pool *pool, struct peer *peer);
+
+/* Drops unreliable messages that have waited a whole peer timeout for a fragment. */
+void inflow_pool_sweep(struct inflow_pool *pool);
+
+#endif

@@ -1,0 +1,131 @@
+/* Puts large messages back together. The caller reviews the inflow afterwards. */
+#include "transport/message/inbox.h"
+
+static uint8_t *bitmap_of(struct partial *partial)
+{
+	return partial->bytes + partial->length;
+}
+
+static struct partial *partial_create(struct inflow_pool *pool, const struct inflow *inflow,
+				      const struct wire_fragment *fragment)
+{
+	const uint32_t count = wire_fragment_count(fragment->length, fragment->stride);
+	const size_t bitmap_size = count / 8 + 1;
+	struct partial *partial = inflow_alloc_block(
+		pool, inflow, pool->messages, sizeof(*partial) + fragment->length + bitmap_size);
+
+	if (!partial)
+		return NULL;
+	partial->message = fragment->message;
+	partial->length = fragment->length;
+	partial->stride = fragment->stride;
+	partial->missing = count;
+	memset(bitmap_of(partial), 0, bitmap_size);
+	return partial;
+}
+
+/* Where this message is kept or, failing that, a free place or the stalest. */
+static struct partial **unreliable_place(struct inflow *inflow, uint32_t message)
+{
+	struct partial **best = &inflow->unreliable[0];
+
+	for (uint32_t i = 0; i < INFLOW_MAX_UNRELIABLE; i++) {
+		struct partial **place = &inflow->unreliable[i];
+
+		if (*place && (*place)->message == message)
+			return place;
+		if (*best && (!*place || wire_is_newer((*best)->message, (*place)->message)))
+			best = place;
+	}
+	return best;
+}
+
+/* A sender's newer message is worth more than those that it has already left unfinished. */
+static struct partial *start_message(struct inflow_pool *pool, struct inflow *inflow,
+				     const struct wire_fragment *fragment)
+{
+	struct partial *partial = partial_create(pool, inflow, fragment);
+
+	for (uint32_t i = 0; i < INFLOW_MAX_UNRELIABLE && !partial; i++) {
+		if (inflow->unreliable[i] &&
+		    wire_is_newer(fragment->message, inflow->unreliable[i]->message)) {
+			inflow_drop_partial(pool, &inflow->unreliable[i]);
+			partial = partial_create(pool, inflow, fragment);
+		}
+	}
+	return partial;
+}
+
+static void deliver(struct inbox *inbox, const struct origin *origin, struct partial *partial)
+{
+	struct origin whole = *origin;
+
+	whole.buffer = &partial->block.buffer;
+	delivery_add(&inbox->delivery, &whole, partial->bytes, partial->length);
+	delivery_flush(&inbox->delivery);
+	buffer_put(whole.buffer);
+}
+
+/* Returns whether the message is now whole. */
+static bool add_fragment(struct partial *partial, const struct wire_packet *packet,
+			 struct udg_stats *stats)
+{
+	const struct wire_fragment *fragment = &packet->fragment;
+	const uint8_t bit = (uint8_t)(1u << fragment->index % 8);
+	uint8_t *seen;
+
+	if (fragment->length != partial->length || fragment->stride != partial->stride) {
+		stats->rx_malformed++;
+		return false;
+	}
+	seen = &bitmap_of(partial)[fragment->index / 8];
+	if (*seen & bit) {
+		stats->rx_duplicates++;
+		return false;
+	}
+	*seen |= bit;
+	memcpy(partial->bytes + (size_t)fragment->index * partial->stride, packet->payload,
+	       packet->payload_length);
+	return --partial->missing == 0;
+}
+
+bool reassembly_take(struct inbox *inbox, const struct origin *origin,
+		     const struct wire_packet *packet)
+{
+	const struct wire_fragment *fragment = &packet->fragment;
+	struct context *context = inbox->peers->context;
+	struct peer_streams *streams = &origin->peer->streams;
+	struct partial **place;
+	struct partial *partial;
+	struct inflow *inflow;
+
+	if (fragment->length > inbox->peers->config.max_message_size) {
+		context->stats.rx_malformed++;
+		return true;
+	}
+	if (!packet->is_reliable && fragment->message == streams->rx_message && fragment->message) {
+		context->stats.rx_duplicates++;
+		return true;
+	}
+	inflow = inflow_get(&inbox->pool, origin->peer);
+	if (!inflow)
+		return false;
+	place = packet->is_reliable ? &inflow->reliable
+				    : unreliable_place(inflow, fragment->message);
+	if (!*place || (*place)->message != fragment->message) {
+		inflow_drop_partial(&inbox->pool, place);
+		*place = start_message(&inbox->pool, inflow, fragment);
+	}
+	partial = *place;
+	if (!partial)
+		return false;
+
+	partial->touched_ns = context->now_ns;
+	if (add_fragment(partial, packet, &context->stats)) {
+		*place = NULL;
+		if (!packet->is_reliable)
+			streams->rx_message = fragment->message;
+		deliver(inbox, origin, partial);
+	}
+	return true;
+}

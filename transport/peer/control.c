@@ -1,0 +1,71 @@
+/* Control packets. A peer is owed at most one of each kind, so no queue of them can build up. */
+#include "transport/peer/peers.h"
+
+void peer_owe(struct peers *peers, struct peer *peer, uint32_t debts)
+{
+	if (peer->removed)
+		return;
+	peer->debts |= (uint8_t)debts;
+	if (peer->debts && peer->path && !list_is_linked(&peer->link))
+		list_append(&peers->debtors, &peer->link);
+}
+
+/* A greeting is for whoever has the port now, so it names no incarnation. */
+static uint8_t *write_greeting(const struct peers *peers, const struct peer *peer,
+			       enum wire_type type, uint64_t token)
+{
+	struct wire_hello hello = {
+		.token = token,
+		.session = peer->session,
+		.max_message_size = peers->config.max_message_size,
+		.mtu = (uint16_t)MAX(peer->path->device.mtu, WIRE_MIN_MTU),
+		.port = peer->port,
+	};
+
+	netaddr_to_bytes(&peers->address, hello.address);
+	return wire_put_hello(wire_put_header(peers->ring->write, peers->header, (uint8_t)type, 0),
+			      &hello);
+}
+
+static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
+{
+	struct wire_ack ack;
+
+	peers->listener->describe_ack(peers->listener, peer, &ack);
+	return wire_put_ack(wire_put_header(peers->ring->write, peers->header, WIRE_ACK,
+					    peer_incarnation(peer)),
+			    &ack);
+}
+
+/* Our own greeting goes first, so that a restarted peer answers it before it sends any data. */
+static void pay_one(struct peers *peers, struct peer *peer)
+{
+	struct tx_ring *ring = peers->ring;
+	const uint8_t debt = peer->debts & (uint8_t)-peer->debts;
+	const uint8_t *end;
+
+	if (debt == PEER_OWES_HELLO) {
+		end = write_greeting(peers, peer, WIRE_HELLO,
+				     (uint64_t)peer->asking.nonce << 32 | peer_slot_of(peer->id));
+		peer->asking.hello_end = (uint32_t)ring->head + 1;
+	} else if (debt == PEER_OWES_REPLY) {
+		end = write_greeting(peers, peer, WIRE_HELLO_REPLY, peer->reply_token);
+	} else {
+		end = write_ack(peers, peer);
+	}
+	peer->debts ^= debt;
+	tx_ring_push(ring, &peer->path->device, end, 0, TX_KIND_CONTROL, NULL);
+	peers->context->stats.tx_control_packets++;
+}
+
+void peers_pay_debts(struct peers *peers)
+{
+	while (!list_is_empty(&peers->debtors) && tx_room_for_control(peers->ring)) {
+		struct peer *peer = container_of(peers->debtors.next, struct peer, link);
+
+		if (peer->debts && peer->path)
+			pay_one(peers, peer);
+		if (!peer->debts || !peer->path)
+			list_remove(&peer->link);
+	}
+}

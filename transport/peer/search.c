@@ -1,0 +1,205 @@
+#include "transport/peer/search.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "transport/peer/contact.h"
+#include "transport/support/error.h"
+
+/* A job names its peer by id, since the peer may be gone by the time that it is done. */
+struct search_job {
+	struct job job;
+	struct peers *peers;
+	udg_peer_id peer;
+	uint16_t search;
+	int result;
+};
+
+struct lookup_job {
+	struct search_job base;
+	struct host_port name;
+	int family;
+	union netaddr address;
+	struct udg_error error;
+};
+
+struct path_job {
+	struct search_job base;
+	struct link *link;
+	struct route route;
+	struct path *path;
+};
+
+static void fail(struct peers *peers, struct peer *peer, int error, const char *why)
+{
+	peer->phase = SEARCH_IDLE;
+	contact_search_failed(peers, peer, error, why);
+}
+
+/* Evicted peers leave their jobs behind, so a flood of strangers needs a bound of its own. */
+static void *job_create(struct peers *peers, struct peer *peer, size_t size)
+{
+	struct search_job *job = peers->jobs < 2 * peers->table.limit ? calloc(1, size) : NULL;
+
+	if (!job) {
+		fail(peers, peer, -ENOMEM, "out of memory");
+		return NULL;
+	}
+	*job = (struct search_job){ .peers = peers, .peer = peer->id, .search = peer->search };
+	peers->jobs++;
+	return job;
+}
+
+/* The peer that still waits for this job, or NULL. */
+static struct peer *job_finish(const struct search_job *job)
+{
+	struct peer *peer = peer_table_get(&job->peers->table, job->peer);
+
+	job->peers->jobs--;
+	return peer && peer->id == job->peer && peer->search == job->search ? peer : NULL;
+}
+
+/* ---- The address handle ----------------------------------------------------------------- */
+
+static void path_run(struct job *job)
+{
+	struct path_job *self = container_of(job, struct path_job, base.job);
+
+	self->base.result = path_create(self->link, &self->route, self->base.peer, &self->path);
+}
+
+static void path_done(struct job *job, bool abandoned)
+{
+	struct path_job *self = container_of(job, struct path_job, base.job);
+	struct peer *peer = abandoned ? NULL : job_finish(&self->base);
+
+	if (!self->path) {
+		link_put(self->link);
+		if (peer)
+			fail(self->base.peers, peer, self->base.result,
+			     error_text(self->base.result));
+	} else if (peer) {
+		peer->phase = SEARCH_IDLE;
+		contact_path_found(self->base.peers, peer, self->path, &self->route.address);
+	} else {
+		path_put(self->path);
+	}
+	free(self);
+}
+
+static void make_path(struct peers *peers, struct peer *peer, const struct route *route)
+{
+	struct path_job *self = job_create(peers, peer, sizeof(*self));
+
+	if (!self)
+		return;
+	self->base.job = (struct job){ .lane = JOB_LANE_PATH, .run = path_run, .done = path_done };
+	self->link = link_get(peers->context->link);
+	self->route = *route;
+	peer->phase = SEARCH_PATH;
+	worker_submit(peers->context->worker, &self->base.job);
+}
+
+/* ---- The fabric address ----------------------------------------------------------------- */
+
+static void fail_resolve(struct peers *peers, struct peer *peer, int error)
+{
+	fail(peers, peer, error,
+	     error == -EPROTO ? "what answers there speaks another protocol" : error_text(error));
+}
+
+static void resolve(struct peers *peers, struct peer *peer)
+{
+	struct device *device = context_device(peers->context);
+	struct route route = { 0 };
+	const int result = (peer->is_group ? device->ops->join : device->ops->resolve)(
+		device, &peer->address, peer->id, &route);
+
+	peer->phase = SEARCH_RESOLVE;
+	if (result < 0)
+		fail_resolve(peers, peer, result);
+	else if (result > 0)
+		make_path(peers, peer, &route);
+}
+
+void search_resolved(struct peers *peers, const struct device_event *event)
+{
+	struct peer *peer = peer_table_get(&peers->table, event->token);
+
+	if (!peer || (peer->phase != SEARCH_RESOLVE && !peer->is_group))
+		return;
+	peer->search++;
+	if (event->error)
+		fail_resolve(peers, peer, event->error);
+	else
+		make_path(peers, peer, &event->route);
+}
+
+/* ---- The IP address --------------------------------------------------------------------- */
+
+static void lookup_run(struct job *job)
+{
+	struct lookup_job *self = container_of(job, struct lookup_job, base.job);
+
+	self->base.result = netaddr_lookup(&self->name, self->family, &self->address, &self->error);
+}
+
+static void lookup_done(struct job *job, bool abandoned)
+{
+	struct lookup_job *self = container_of(job, struct lookup_job, base.job);
+	struct peer *peer = abandoned ? NULL : job_finish(&self->base);
+	struct peers *peers = self->base.peers;
+
+	if (peer && self->base.result == 0)
+		peer_set_address(peers, peer, &self->address);
+	/* While the name service is down, the address that it last gave is the best guess. */
+	if (peer && peer->address.any.sa_family != AF_UNSPEC)
+		resolve(peers, peer);
+	else if (peer)
+		fail(peers, peer, self->base.result, self->error.message);
+	free(self);
+}
+
+static void look_up(struct peers *peers, struct peer *peer)
+{
+	struct lookup_job *self = job_create(peers, peer, sizeof(*self));
+
+	if (!self)
+		return;
+	self->base.job =
+		(struct job){ .lane = JOB_LANE_LOOKUP, .run = lookup_run, .done = lookup_done };
+	(void)snprintf(self->name.host, sizeof(self->name.host), "%s", peer->host);
+	self->name.port = peer->port;
+	self->family = peers->config.family;
+	peer->phase = SEARCH_LOOKUP;
+	worker_submit(peers->context->worker, &self->base.job);
+}
+
+/* ---- Starting and stopping -------------------------------------------------------------- */
+
+void search_cancel(struct peers *peers, struct peer *peer)
+{
+	struct device *device = context_device(peers->context);
+
+	if (device && (peer->phase == SEARCH_RESOLVE || peer->is_group))
+		device->ops->cancel(device, peer->id);
+	peer->phase = SEARCH_IDLE;
+	peer->search++;
+}
+
+void search_start(struct peers *peers, struct peer *peer, enum search_start start)
+{
+	const bool has_address = peer->address.any.sa_family != AF_UNSPEC;
+
+	search_cancel(peers, peer);
+	if (!peers->context->link)
+		return; /* the reopen starts every search again */
+	if (peer->host && (start == SEARCH_FROM_HOST || !has_address))
+		look_up(peers, peer);
+	else if (has_address && !(start == SEARCH_FROM_SOURCE && peer->source.qpn))
+		resolve(peers, peer);
+	else
+		make_path(peers, peer,
+			  &(struct route){ .address = peer->source, .qkey = peer->qkey });
+}
