@@ -1,0 +1,19 @@
+#include "transport/device/select.h"
+
+#include <errno.h>
+
+#include "transport/device/udp/udp.h"
+#include "transport/device/verbs/verbs.h"
+
+int device_open(const struct device_config *config, struct device **device, struct udg_error *error)
+{
+	int result;
+
+	if (config->backend == UDG_BACKEND_UDP)
+		return udp_device_open(config, device, error);
+	result = verbs_device_open(config, device, error);
+	/* A device that was asked for, or that is there and will not open, is never passed over. */
+	if (result == -ENXIO && config->backend == UDG_BACKEND_AUTO && !config->name[0])
+		return udp_device_open(config, device, error);
+	return result;
+}

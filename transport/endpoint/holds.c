@@ -1,0 +1,78 @@
+#include "transport/endpoint/holds.h"
+
+#include "transport/endpoint/endpoint.h"
+
+void holds_init(struct holds *holds)
+{
+	list_init(&holds->buffers);
+	list_init(&holds->old_links);
+}
+
+void holds_keep_link(struct holds *holds, struct link *link)
+{
+	if (rx_pool_is_held(&link->arena.rx_pool))
+		list_append(&holds->old_links, &link_get(link)->lent);
+}
+
+/* All the holds on one buffer share one reference to it. */
+static void let_go(struct holds *holds, struct udg_buffer *buffer)
+{
+	buffer->holds = 0;
+	list_remove(&buffer->held);
+	holds->count--;
+	buffer_put(buffer);
+	list_for_each_safe(node, &holds->old_links) {
+		struct link *link = container_of(node, struct link, lent);
+
+		if (!rx_pool_is_held(&link->arena.rx_pool)) {
+			list_remove(node);
+			link_put(link);
+		}
+	}
+}
+
+void holds_fini(struct holds *holds)
+{
+	while (!list_is_empty(&holds->buffers))
+		let_go(holds, container_of(holds->buffers.next, struct udg_buffer, held));
+}
+
+int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+{
+	const int result = endpoint_check_open(endpoint);
+
+	if (result < 0)
+		return result;
+	if (!buffer || (!buffer->holds && !endpoint->in_turn))
+		return endpoint_fail(endpoint, -EINVAL,
+				     "a buffer can first be held only from its message's callback");
+	if (!buffer->holds) {
+		if (endpoint->holds.count == endpoint->holds.limit)
+			return endpoint_fail(endpoint, -ENOBUFS,
+					     "%u buffers are held already; release one, copy the "
+					     "message, or raise max_held",
+					     endpoint->holds.limit);
+		buffer_get(buffer);
+		list_append(&endpoint->holds.buffers, &buffer->held);
+		endpoint->holds.count++;
+	}
+	buffer->holds++;
+	return 0;
+}
+
+int udg_buffer_release(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+{
+	const int result = endpoint_check_owner(endpoint);
+
+	if (result < 0)
+		return result;
+	/* Look for it, and do not read it: released once too often, it may be freed memory. */
+	list_for_each(node, &endpoint->holds.buffers) {
+		if (container_of(node, struct udg_buffer, held) != buffer)
+			continue;
+		if (--buffer->holds == 0)
+			let_go(&endpoint->holds, buffer);
+		return 0;
+	}
+	return endpoint_fail(endpoint, -EINVAL, "that buffer is not held; release each hold once");
+}

@@ -1,0 +1,261 @@
+/* Opening an endpoint. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "transport/context/event.h"
+#include "transport/device/select.h"
+#include "transport/endpoint/attach.h"
+#include "transport/endpoint/endpoint.h"
+#include "transport/support/text.h"
+
+/* The kernel clears this page in a child, so noticing a fork costs one load and needs no hook. */
+static int map_fork_guard(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	bool *guard = mmap(NULL, sizeof(*guard), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (guard == MAP_FAILED)
+		return error_set(error, -ENOMEM, "out of memory");
+	/* Before Linux 4.14 this fails, and a child must simply leave the endpoint alone. */
+	(void)madvise(guard, sizeof(*guard), MADV_WIPEONFORK);
+	*guard = true;
+	endpoint->is_ours = guard;
+	return 0;
+}
+
+static int set_up_log(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const char *from_environment = secure_getenv("UDGRAM_LOG");
+	struct log *log = &endpoint->context.log;
+	struct udg_error why;
+	int result;
+
+	log_init(log, endpoint->host.clock, config->on_log, config->user);
+	if (config->log && (result = log_configure(log, config->log, error)) < 0)
+		return result;
+	if (from_environment && (result = log_configure(log, from_environment, &why)) < 0)
+		return error_set(error, result, "UDGRAM_LOG: %s", why.message);
+	return 0;
+}
+
+static int read_fault_seed(uint64_t *seed, struct udg_error *error)
+{
+	const char *text = secure_getenv("UDGRAM_FAULT_SEED");
+	char *end;
+
+	*seed = 1;
+	if (!text || !text[0])
+		return 0;
+	errno = 0;
+	*seed = strtoull(text, &end, 10);
+	if (errno || *end || text[0] == '-')
+		return error_set(error, -EINVAL,
+				 "UDGRAM_FAULT_SEED is \"%.40s\"; give a whole number", text);
+	return 0;
+}
+
+/* secure_getenv() sees nothing in a setuid program, whose user must not be able to break it. */
+static int set_up_faults(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const char *spec = config->fault ? config->fault : secure_getenv("UDGRAM_FAULT");
+	const char *origin = config->fault ? "" : "UDGRAM_FAULT: ";
+	uint64_t seed = config->fault_seed;
+	struct udg_error why;
+	int result;
+
+	if (!spec || (!config->fault && !spec[0]))
+		return 0;
+	if (!seed && (result = read_fault_seed(&seed, error)) < 0)
+		return result;
+	result = fault_plan_create(spec, seed, endpoint->host.clock, &endpoint->faults, &why);
+	if (result < 0)
+		return error_set(error, result, "%s%s", origin, why.message);
+	if (spec[0])
+		log_at(&endpoint->context.log, LOG_FAULT,
+		       config->fault ? UDG_LOG_NOTICE : UDG_LOG_WARN,
+		       "%sinjecting %s with seed %llu", origin, spec, (unsigned long long)seed);
+	return 0;
+}
+
+static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const struct poller_config poller = { .loop = config->loop,
+					      .client = endpoint_poller_client(endpoint),
+					      .budget = config->poll_budget,
+					      .spin_ns = config->spin_us * NS_PER_US };
+	int result = worker_create(endpoint->host.kick ? WORKER_MANUAL : WORKER_THREADS,
+				   &endpoint->context.worker, error);
+
+	if (result < 0 || endpoint->host.kick)
+		return result;
+	result = poller_create(&poller, &endpoint->poller);
+	if (result == 0)
+		result = poller_watch(endpoint->poller, POLLER_SOURCE_JOBS,
+				      worker_fd(endpoint->context.worker));
+	return result < 0 ? error_set(error, result, "cannot poll: %s", error_text(result)) : 0;
+}
+
+static int set_up_device(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const struct link_order order = attach_order(endpoint);
+	struct link *link;
+	int result = attach_open_link(&order, &link, error);
+
+	if (result < 0 || (result = attach_link(endpoint, link, error)) < 0)
+		return result;
+	endpoint->holds.limit = link->arena.max_held;
+	if (tx_ring_init(&endpoint->ring, &endpoint->context, config->signal_interval,
+			 config->post_batch, endpoint->host.first_count) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	return 0;
+}
+
+static void on_registration_progress(void *context, const void *address, uint64_t done,
+				     uint64_t total)
+{
+	event_post(context,
+		   (struct udg_event){ .type = UDG_EVENT_MEMORY_PROGRESS,
+				       .memory = address,
+				       .done = done,
+				       .total = total },
+		   LOG_MEMORY, UDG_LOG_DEBUG, "registered %s of %s", size_text(done).text,
+		   size_text(total).text);
+}
+
+static int set_up_registrations(struct udg_endpoint *endpoint, struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const struct reg_pool_config pool = { .max_count = config->registration_count,
+					      .max_bytes = config->registration_bytes,
+					      .log = &endpoint->context.log,
+					      .stats = &endpoint->context.stats,
+					      .on_progress = on_registration_progress,
+					      .context = &endpoint->context };
+
+	if (reg_pool_create(&pool, endpoint->context.link, &endpoint->registrations) < 0)
+		return error_set(error, -ENOMEM, "out of memory");
+	endpoint->messages.outbox.pool.registrations = endpoint->registrations;
+	return 0;
+}
+
+static void set_up_peers(struct udg_endpoint *endpoint)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const struct device *device = context_device(&endpoint->context);
+	const union netaddr *bound = &device->identity.bound;
+	const bool takes_both = bound->any.sa_family == AF_INET6 && netaddr_is_wildcard(bound);
+	struct peers_config peers = {
+		.raw = config->flags & UDG_RAW,
+		.max_peers = config->max_peers,
+		.max_message_size =
+			messages_max_size(&endpoint->messages, config->max_message_size),
+		.peer_timeout_ms = config->peer_timeout_ms,
+		.resolve_timeout_ms = config->resolve_timeout_ms,
+		.family = takes_both ? AF_UNSPEC : bound->any.sa_family,
+		.first_count = (uint32_t)endpoint->host.first_count,
+	};
+
+	if (peers.raw)
+		peers.max_message_size = MIN(peers.max_message_size, device->caps.mtu);
+	else if (peers.max_message_size < config->max_message_size)
+		log_warn(&endpoint->context.log, LOG_MESSAGE,
+			 "messages are limited to %s, not %s; raise send_pool_bytes and "
+			 "receive_pool_bytes for more",
+			 size_text(peers.max_message_size).text,
+			 size_text(config->max_message_size).text);
+	peers_init(&endpoint->peers, &peers, &endpoint->ring, &endpoint->messages.listener);
+}
+
+static void say_what_was_opened(struct udg_endpoint *endpoint)
+{
+	const struct udg_info *info = &endpoint->info;
+	const bool chose = endpoint->settings.config.backend == UDG_BACKEND_AUTO;
+
+	log_at(&endpoint->context.log, LOG_ENDPOINT, chose ? UDG_LOG_NOTICE : UDG_LOG_INFO,
+	       "using %s (%s) at %s%s", udg_backend_name(info->backend), info->device,
+	       info->address,
+	       chose && info->backend == UDG_BACKEND_UDP ? ", which no RDMA device serves" : "");
+}
+
+static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
+		  struct udg_error *error)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	int result;
+
+	if ((result = settings_load(&endpoint->settings, given, endpoint->host.clock, error)) < 0 ||
+	    (result = set_up_log(endpoint, error)) < 0 ||
+	    (result = set_up_faults(endpoint, error)) < 0 ||
+	    (result = map_fork_guard(endpoint, error)) < 0 ||
+	    (result = messages_init(&endpoint->messages, endpoint, config, &endpoint->peers,
+				    error)) < 0 ||
+	    (result = set_up_poller(endpoint, error)) < 0 ||
+	    (result = set_up_device(endpoint, error)) < 0 ||
+	    (result = set_up_registrations(endpoint, error)) < 0)
+		return result;
+	set_up_peers(endpoint);
+	watch_init(&endpoint->watch, config->stall_timeout_ms * NS_PER_MS);
+	recovery_init(&endpoint->recovery, config);
+	endpoint->sends_directly = !config->on_sent && !(config->flags & UDG_COALESCE);
+	endpoint->context.wants_events = config->on_event;
+	attach_describe(endpoint);
+	say_what_was_opened(endpoint);
+	return 0;
+}
+
+int endpoint_open(const struct udg_config *config, const struct endpoint_host *host,
+		  struct udg_endpoint **opened, struct udg_error *error)
+{
+	struct udg_endpoint *endpoint;
+	int result;
+
+	if (!opened)
+		return error_set(error, -EINVAL, "udg_open() needs a place to put the endpoint");
+	*opened = NULL;
+	endpoint = calloc(1, sizeof(*endpoint));
+	if (!endpoint)
+		return error_set(error, -ENOMEM, "out of memory");
+	endpoint->host = *host;
+	endpoint->last_error = "no call has failed";
+	endpoint->context.clock = host->clock;
+	endpoint->context.now_is_stale = true;
+	endpoint->context.healthy = true;
+	endpoint->context.random = host->seed;
+	list_init(&endpoint->context.events);
+	holds_init(&endpoint->holds);
+
+	result = set_up(endpoint, config, error);
+	if (result < 0) {
+		endpoint_destroy(endpoint);
+		return result;
+	}
+	*opened = endpoint;
+	return 0;
+}
+
+int udg_open(const struct udg_config *config, struct udg_endpoint **endpoint,
+	     struct udg_error *error)
+{
+	struct endpoint_host host = { .open_device = device_open };
+
+	/* Early in boot there may be no entropy. An incarnation need only differ from the last. */
+	if (getrandom(&host.seed, sizeof(host.seed), GRND_NONBLOCK) != sizeof(host.seed))
+		host.seed = mix64(clock_now(host.clock)) ^ (uint64_t)getpid();
+	return endpoint_open(config, &host, endpoint, error);
+}
+
+struct worker *endpoint_worker(struct udg_endpoint *endpoint)
+{
+	return endpoint->context.worker;
+}
+
+struct device *endpoint_device(struct udg_endpoint *endpoint)
+{
+	return context_device(&endpoint->context);
+}

@@ -1,0 +1,177 @@
+/* The public calls about peers and groups. */
+#include "transport/endpoint/endpoint.h"
+#include "transport/peer/contact.h"
+#include "transport/support/sized.h"
+
+#define QPN_MAX 0xffffffu
+
+static int check_naming(struct udg_endpoint *endpoint, const void *name, udg_peer_id *id)
+{
+	const int result = endpoint_check_open(endpoint);
+
+	if (result == 0 && (!name || !id))
+		return endpoint_fail(endpoint, -EINVAL,
+				     "give a peer's name, and a place for its id");
+	return result;
+}
+
+static int finish_naming(struct udg_endpoint *endpoint, struct peer *peer, udg_peer_id *id)
+{
+	*id = peer->id;
+	contact_name(&endpoint->peers, peer);
+	endpoint_kick(endpoint);
+	return 0;
+}
+
+int udg_peer_add(struct udg_endpoint *endpoint, const char *name, udg_peer_id *id)
+{
+	struct peer *peer;
+	int result = check_naming(endpoint, name, id);
+
+	if (result < 0)
+		return result;
+	result = peers_add_named(&endpoint->peers, name, &peer, &endpoint->error);
+	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, peer, id);
+}
+
+int udg_group_join(struct udg_endpoint *endpoint, const char *name, uint32_t flags, udg_peer_id *id)
+{
+	struct peer *group;
+	int result = check_naming(endpoint, name, id);
+
+	if (result < 0)
+		return result;
+	if (flags & ~(uint32_t)UDG_GROUP_HEAR_SELF)
+		return endpoint_fail(endpoint, -EINVAL,
+				     "a flag is set that this release does not know");
+	result = peers_add_group(&endpoint->peers, name, flags & UDG_GROUP_HEAR_SELF, &group,
+				 &endpoint->error);
+	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, group, id);
+}
+
+int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw_address *given,
+		     udg_peer_id *id)
+{
+	static const uint8_t no_gid[16];
+	struct fabric_address address;
+	struct udg_raw_address raw;
+	struct peer *peer;
+	int result = check_naming(endpoint, given, id);
+
+	if (result < 0)
+		return result;
+	result = sized_read(&raw, sizeof(raw), given, "udg_raw_address", &endpoint->error);
+	if (result < 0)
+		return endpoint_result(endpoint, result);
+	if (!endpoint->peers.config.raw)
+		return endpoint_fail(
+			endpoint, -EOPNOTSUPP,
+			"only a raw endpoint takes a raw address; open it with UDG_RAW");
+	address = (struct fabric_address){
+		.qpn = raw.qpn,
+		.lid = (uint16_t)raw.lid,
+		.service_level = (uint8_t)endpoint->settings.config.service_level,
+		.flags = memcmp(raw.gid, no_gid, sizeof(no_gid)) != 0 ? FABRIC_HAS_GID : 0,
+	};
+	memcpy(address.gid, raw.gid, sizeof(address.gid));
+	if (!raw.qpn || raw.qpn > QPN_MAX || raw.lid > UINT16_MAX || (!address.flags && !raw.lid))
+		return endpoint_fail(endpoint, -EINVAL,
+				     "a raw address needs a 24-bit QPN, and a GID or a 16-bit LID");
+	result = peers_add_raw(&endpoint->peers, &address, raw.qkey, &peer, &endpoint->error);
+	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, peer, id);
+}
+
+static int find(struct udg_endpoint *endpoint, udg_peer_id id, struct peer **peer)
+{
+	const int result = endpoint_check_owner(endpoint);
+
+	if (result < 0)
+		return result;
+	*peer = peer_table_get(&endpoint->peers.table, id);
+	if (!*peer)
+		return endpoint_fail(endpoint, -ENOENT,
+				     "no peer has that id; it was removed or evicted");
+	return 0;
+}
+
+static int remove_peer(struct udg_endpoint *endpoint, udg_peer_id id, bool is_group)
+{
+	struct peer *peer;
+	const int result = find(endpoint, id, &peer);
+
+	if (result < 0)
+		return result;
+	if (peer->is_group != is_group)
+		return endpoint_fail(endpoint, -EINVAL, "%s is a %s", peer_text(peer).text,
+				     is_group ? "peer; use udg_peer_remove()"
+					      : "group; use udg_group_leave()");
+	peer_remove(&endpoint->peers, peer);
+	endpoint_kick(endpoint);
+	return 0;
+}
+
+int udg_peer_remove(struct udg_endpoint *endpoint, udg_peer_id peer)
+{
+	return remove_peer(endpoint, peer, false);
+}
+
+int udg_group_leave(struct udg_endpoint *endpoint, udg_peer_id group)
+{
+	return remove_peer(endpoint, group, true);
+}
+
+int udg_peer_user_set(struct udg_endpoint *endpoint, udg_peer_id id, void *user)
+{
+	struct peer *peer;
+	const int result = find(endpoint, id, &peer);
+
+	if (result == 0)
+		peer->user = user;
+	return result;
+}
+
+int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id id, struct udg_peer_info *out)
+{
+	struct udg_peer_info info;
+	struct peer *peer;
+	int result = find(endpoint, id, &peer);
+	uint32_t datagram_size;
+
+	if (result < 0)
+		return result;
+	datagram_size = peer->mtu ? peer->mtu - endpoint->peers.header_size
+				  : endpoint->info.max_datagram_size;
+	info = (struct udg_peer_info){
+		.state = (enum udg_peer_state)peer->state,
+		.max_datagram_size = MIN(datagram_size, peer->max_message_size),
+		.max_message_size = endpoint->peers.config.raw
+					    ? MIN(datagram_size, peer->max_message_size)
+					    : peer->max_message_size,
+		.tx_messages = peer->tx_messages,
+		.tx_bytes = peer->tx_bytes,
+		.tx_retransmits = peer->tx_retransmits,
+		.rx_messages = peer->rx_messages,
+		.rx_bytes = peer->rx_bytes,
+		.rtt_ns = peer->streams.rtt_ns,
+		.user = peer->user,
+	};
+	memcpy(info.address, netaddr_text(&peer->address).text, sizeof(info.address));
+	result = sized_write(out, &info, sizeof(info), "udg_peer_info", &endpoint->error);
+	return endpoint_result(endpoint, result);
+}
+
+int udg_peer_list(struct udg_endpoint *endpoint, udg_peer_id *ids, size_t capacity)
+{
+	const int result = endpoint_check_owner(endpoint);
+	size_t count = 0;
+
+	if (result < 0)
+		return result;
+	peer_table_for_each(peer, &endpoint->peers.table)
+	{
+		if (ids && count < capacity)
+			ids[count] = peer->id;
+		count++;
+	}
+	return (int)count;
+}

@@ -1,0 +1,219 @@
+/* The send calls. A plain datagram goes straight into the ring; the outbox takes all the rest. */
+#include "transport/endpoint/endpoint.h"
+#include "transport/peer/contact.h"
+#include "transport/support/copy.h"
+
+#define KNOWN_FLAGS (UDG_SEND_MORE | UDG_SEND_RELIABLE | UDG_SEND_ZERO_COPY | UDG_SEND_IMMEDIATE)
+
+static void count_accepted(struct udg_endpoint *endpoint, struct peer *peer, uint64_t messages,
+			   uint64_t bytes)
+{
+	peer->tx_messages += messages;
+	peer->tx_bytes += bytes;
+	endpoint->context.stats.tx_messages += messages;
+	endpoint->context.stats.tx_bytes += bytes;
+	contact_note_use(&endpoint->peers, peer);
+}
+
+/*
+ * The hot path. Writes plain datagrams to one peer for as long as they come and their slots and
+ * bytes lie in a row, and returns how many. Whatever it stops at is for send_checked() to judge.
+ */
+static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer,
+				const struct udg_outgoing *messages, size_t count)
+{
+	struct tx_ring *ring = &endpoint->ring;
+	const uint32_t slot = tx_slot(ring, ring->head);
+	const uint32_t slots = MIN(tx_room_for_data(ring), ring->store->mask + 1 - slot);
+	const struct udg_outgoing *const end = messages + MIN(count, slots);
+	const size_t header_size = endpoint->peers.header_size;
+	const size_t max_length = MIN(peer->mtu - header_size, peer->max_message_size);
+	const struct device_path *const path = &peer->path->device;
+	const uint8_t *const write_last = ring->write_last;
+	const size_t alignment = ring->alignment;
+	const uint32_t desc_flags = ring->base_flags;
+	const udg_peer_id id = messages->peer;
+	const struct udg_outgoing *message = messages;
+	struct wire_header header = endpoint->peers.header;
+	struct tx_desc *desc = &ring->store->descs[slot];
+	uint8_t *out = ring->write;
+	uint64_t bytes = 0;
+	size_t sent;
+
+	header.destination = htobe64(peer_destination(peer));
+	for (; message != end && out <= write_last; message++, desc++) {
+		const size_t length = message->length;
+		const void *const data = message->data;
+
+		if (message->peer != id || message->flags > UDG_SEND_MORE || message->iov_count ||
+		    length > max_length || !data)
+			break;
+		desc->path = path;
+		desc->data = out;
+		desc->length = (uint32_t)(header_size + length);
+		desc->flags = desc_flags;
+		/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
+		memcpy(out, &header, sizeof(header));
+		copy_bytes(out + header_size, data, length);
+		out += align_up(header_size + length, alignment);
+		bytes += length;
+	}
+	sent = (size_t)(message - messages);
+	tx_advance_write(ring, out);
+	ring->head += sent;
+	endpoint->context.stats.tx_packets += sent;
+	count_accepted(endpoint, peer, sent, bytes);
+	return sent;
+}
+
+static int check_flags(struct udg_endpoint *endpoint, const struct peer *peer,
+		       const struct udg_outgoing *message)
+{
+	const uint32_t flags = message->flags;
+
+	if (flags & ~(uint32_t)KNOWN_FLAGS || message->reserved)
+		return endpoint_fail(
+			endpoint, -EINVAL,
+			"a flag or the reserved field is set that this release does not know");
+	if (flags & UDG_SEND_RELIABLE && peer_is_mute(&endpoint->peers, peer))
+		return endpoint_fail(endpoint, -EOPNOTSUPP,
+				     "%s cannot acknowledge, so drop UDG_SEND_RELIABLE",
+				     peer->is_group ? "a group" : "a raw peer");
+	if (flags & UDG_SEND_ZERO_COPY && !endpoint->settings.config.on_sent)
+		return endpoint_fail(
+			endpoint, -EINVAL,
+			"a zero-copy send needs on_sent, to say when its memory is free");
+	if (flags & UDG_SEND_IMMEDIATE && (!endpoint->peers.config.raw ||
+					   !endpoint->ring.store->link->device->caps.has_immediate))
+		return endpoint_fail(endpoint, -EOPNOTSUPP,
+				     "immediate data needs a raw endpoint on verbs");
+	return 0;
+}
+
+/* The message's whole length, or a negative errno. */
+static int64_t check_length(struct udg_endpoint *endpoint, const struct peer *peer,
+			    const struct udg_outgoing *message)
+{
+	const bool is_one_packet = endpoint->peers.config.raw && peer->mtu;
+	const size_t limit =
+		is_one_packet ? MIN(peer->mtu, peer->max_message_size) : peer->max_message_size;
+	bool has_null =
+		(message->length && !message->data) || (message->iov_count && !message->iov);
+	size_t length = message->length;
+
+	if (message->iov_count > UDG_IOV_MAX)
+		return endpoint_fail(endpoint, -EINVAL, "a message has %u parts; the most is %d",
+				     message->iov_count, UDG_IOV_MAX);
+	for (uint32_t i = 0; i < message->iov_count && !has_null; i++) {
+		has_null = message->iov[i].iov_len && !message->iov[i].iov_base;
+		if (__builtin_add_overflow(length, message->iov[i].iov_len, &length))
+			length = SIZE_MAX;
+	}
+	if (has_null)
+		return endpoint_fail(endpoint, -EINVAL,
+				     "part of a message has a length and no address");
+	if (length > limit)
+		return endpoint_fail(endpoint, -EMSGSIZE,
+				     "a message of %zu bytes is over the limit of %zu for %s; %s",
+				     length, limit, peer_text(peer).text,
+				     endpoint->peers.config.raw
+					     ? "a raw message must fit one packet"
+					     : "raise max_message_size at both ends");
+	return (int64_t)length;
+}
+
+static int no_room(struct udg_endpoint *endpoint)
+{
+	endpoint->last_error =
+		endpoint->context.healthy
+			? "there is no room for the message now; on_writable will follow"
+			: "the send queue is being recovered; on_writable will follow";
+	return -EAGAIN;
+}
+
+static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
+			const struct udg_outgoing *message)
+{
+	int64_t length;
+	int result;
+
+	if (!peer)
+		return endpoint_fail(endpoint, -ENOENT,
+				     "no peer has that id; it was removed or evicted");
+	result = check_flags(endpoint, peer, message);
+	if (result < 0)
+		return result;
+	length = check_length(endpoint, peer, message);
+	if (length < 0)
+		return (int)length;
+	if (outbox_accept(&endpoint->messages.outbox, peer, message, (uint32_t)length) < 0)
+		return no_room(endpoint);
+	count_accepted(endpoint, peer, 1, (uint64_t)length);
+	return 1;
+}
+
+/* Takes the first message and maybe more. Returns how many, or the first one's error. */
+static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
+				size_t count)
+{
+	struct peer *peer = peer_table_get(&endpoint->peers.table, messages->peer);
+	struct outbox *outbox = &endpoint->messages.outbox;
+	uint64_t bytes = 0;
+	size_t sent = 0;
+
+	if (unlikely(!peer || !peer->mtu))
+		return send_checked(endpoint, peer, messages);
+	if (likely(endpoint->sends_directly && !endpoint->ring.stopped &&
+		   !outbox_has_unreliable(peer)))
+		sent = send_plain(endpoint, peer, messages, count);
+	else if (outbox->coalesces && (sent = outbox_pack(outbox, peer, messages, count, &bytes)))
+		count_accepted(endpoint, peer, sent, bytes);
+	return likely(sent) ? (int64_t)sent : send_checked(endpoint, peer, messages);
+}
+
+static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
+			   size_t count)
+{
+	int64_t result = endpoint_check_open(endpoint);
+	size_t taken = 0;
+
+	if (unlikely(result < 0 || count == 0))
+		return (int)result;
+	if (unlikely(!messages))
+		return endpoint_fail(endpoint, -EINVAL, "the message is NULL");
+	while (taken < count && (result = send_some(endpoint, messages + taken, count - taken)) > 0)
+		taken += (size_t)result;
+
+	/* In a turn, the end of the callback posts them, along with what others have sent. */
+	if (!endpoint->in_turn) {
+		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
+			if (outbox_has_work(&endpoint->messages.outbox))
+				outbox_pump(&endpoint->messages.outbox, UINT32_MAX);
+			tx_ring_post(&endpoint->ring);
+		}
+		endpoint_kick(endpoint);
+	}
+	return taken ? (int)taken : (int)result;
+}
+
+int udg_send_burst(struct udg_endpoint *endpoint, const struct udg_outgoing *messages, size_t count)
+{
+	return send_all(endpoint, messages, MIN(count, (size_t)INT32_MAX));
+}
+
+int udg_send_message(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
+{
+	const int result = send_all(endpoint, message, 1);
+
+	return MIN(result, 0);
+}
+
+int udg_send(struct udg_endpoint *endpoint, udg_peer_id peer, const void *data, size_t length,
+	     uint32_t flags)
+{
+	const struct udg_outgoing message = {
+		.peer = peer, .data = data, .length = length, .flags = flags
+	};
+
+	return udg_send_message(endpoint, &message);
+}
