@@ -167,8 +167,7 @@ int udg_peer_list(struct udg_endpoint *endpoint, udg_peer_id *ids, size_t capaci
 
 	if (result < 0)
 		return result;
-	peer_table_for_each(peer, &endpoint->peers.table)
-	{
+	peer_table_for_each(peer, &endpoint->peers.table) {
 		if (ids && count < capacity)
 			ids[count] = peer->id;
 		count++;

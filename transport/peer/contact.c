@@ -328,8 +328,7 @@ void contact_announce(struct peers *peers, bool paths_stale)
 	peers->address = context_device(peers->context)->identity.bound;
 	peers->header =
 		wire_header_make(netaddr_port(&peers->address), peers->epoch, peers->incarnation);
-	peer_table_for_each(peer, &peers->table)
-	{
+	peer_table_for_each(peer, &peers->table) {
 		if (peer_is_mute(peers, peer) && peer->path && !paths_stale)
 			continue;
 		if (peer->path || peer->greeted || peer->asking.nonce ||
@@ -340,8 +339,7 @@ void contact_announce(struct peers *peers, bool paths_stale)
 
 void contact_drop_paths(struct peers *peers)
 {
-	peer_table_for_each(peer, &peers->table)
-	{
+	peer_table_for_each(peer, &peers->table) {
 		search_cancel(peers, peer);
 		peer_set_path(peers, peer, NULL);
 	}

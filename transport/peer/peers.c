@@ -37,7 +37,8 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 
 void peers_fini(struct peers *peers)
 {
-	peer_table_for_each(peer, &peers->table) peer_remove(peers, peer);
+	peer_table_for_each(peer, &peers->table)
+		peer_remove(peers, peer);
 	peers_free_removed(peers);
 	peer_table_fini(&peers->table);
 }

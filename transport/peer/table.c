@@ -123,7 +123,8 @@ static int grow(struct peer_table *table)
 	table->buckets = memset(buckets, 0xff, bucket_bytes); /* all PEER_SLOT_NONE */
 	table->slots = slots;
 	table->capacity = capacity;
-	peer_table_for_each(peer, table) link_keys(table, peer);
+	peer_table_for_each(peer, table)
+		link_keys(table, peer);
 	return 0;
 }
 
