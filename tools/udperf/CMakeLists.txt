@@ -7,6 +7,6 @@ target_include_directories(udperf_parts PUBLIC
 target_link_libraries(udperf_parts PUBLIC udgram::jansson udgram::ev Threads::Threads m)
 include(mesh/mesh.cmake OPTIONAL)
 
-add_executable(udperf EXCLUDE_FROM_ALL main.c)
+add_executable(udperf main.c)
 target_link_libraries(udperf PRIVATE udperf_parts udgram::udgram)
 set_target_properties(udperf PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -92,8 +92,13 @@ static bool take_option(struct options *options, const struct option_spec *spec,
 			return fail(error, "%s takes %s; not '%s'", label, spec->argument, text);
 		option_set(spec, options, position);
 		return true;
-	default:
+	case OPTION_NUMBER:
+	case OPTION_COUNT:
+	case OPTION_SIZE:
+	case OPTION_TIME:
 		return take_quantity(options, spec, label, text, error);
+	default:
+		return true;
 	}
 }
 

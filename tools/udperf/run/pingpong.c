@@ -105,7 +105,7 @@ static void receive_replies(struct udg_endpoint *endpoint, const struct udg_inco
 	for (size_t i = 0; i < count; i++) {
 		uint64_t number;
 
-		if (!reception_check(reception, &messages[i], reception->sequence.next, &number))
+		if (!reception_check(reception, &messages[i], worker->outbox.sent, &number))
 			continue;
 		if (number >= worker->outbox.sent)
 			reception->corrupt++;

@@ -118,6 +118,9 @@ int worker_open(struct worker *worker, const char *bind, struct udg_error *error
 		(void)fail(error, "cannot make an event loop: %s", strerror(errno));
 		return -ENOMEM;
 	}
+	/* Their events are shown as notices, and the heading says what was chosen. */
+	if (!config.log)
+		config.log = "warn,watchdog=error,peer=error";
 	config.bind = bind;
 	config.loop = worker->driver.loop;
 	config.user = worker;
