@@ -192,7 +192,7 @@ void contact_path_found(struct peers *peers, struct peer *peer, struct path *pat
 	if (!peer->asking.nonce)
 		start_asking(peers, peer);
 	/* A reply that went by the old path may have gone nowhere. */
-	peer_owe(peers, peer, PEER_OWES_HELLO | (peer->reply_token ? PEER_OWES_REPLY : 0));
+	peer_introduce(peers, peer);
 }
 
 /* ---- No answer -------------------------------------------------------------------------- */

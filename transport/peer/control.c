@@ -10,7 +10,12 @@ void peer_owe(struct peers *peers, struct peer *peer, uint32_t debts)
 		list_append(&peers->debtors, &peer->link);
 }
 
-/* A greeting is for whoever has the port now, so it names no incarnation. */
+void peer_introduce(struct peers *peers, struct peer *peer)
+{
+	peer_owe(peers, peer, PEER_OWES_HELLO | (peer->reply_token ? PEER_OWES_REPLY : 0));
+}
+
+/* A greeting is for whoever has the port now. Its session is for the incarnation that it names. */
 static uint8_t *write_greeting(const struct peers *peers, const struct peer *peer,
 			       enum wire_type type, uint64_t token)
 {
@@ -23,7 +28,8 @@ static uint8_t *write_greeting(const struct peers *peers, const struct peer *pee
 	};
 
 	netaddr_to_bytes(&peers->address, hello.address);
-	return wire_put_hello(wire_put_header(peers->ring->write, peers->header, (uint8_t)type, 0),
+	return wire_put_hello(wire_put_header(peers->ring->write, peers->header, (uint8_t)type,
+					      peer_incarnation(peer)),
 			      &hello);
 }
 
@@ -37,7 +43,7 @@ static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
 			    &ack);
 }
 
-/* Our own greeting goes first, so that a restarted peer answers it before it sends any data. */
+/* Our own greeting goes first, so that a new peer answers it before it sends any data. */
 static void pay_one(struct peers *peers, struct peer *peer)
 {
 	struct tx_ring *ring = peers->ring;

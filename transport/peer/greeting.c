@@ -111,6 +111,15 @@ struct peer *peers_identify_raw(struct peers *peers, const struct fabric_address
 	return peer;
 }
 
+/*
+ * A sender may have several records that turn out to be us, but only one with our incarnation.
+ * The session of any other is about to be replaced.
+ */
+static bool knows_us(const struct peers *peers, const struct wire_packet *packet)
+{
+	return packet->destination == peers->incarnation;
+}
+
 static void accept_terms(struct peers *peers, struct peer *peer, const struct wire_hello *hello)
 {
 	/* It has lost its record of us, and with it its place in our stream. */
@@ -136,14 +145,16 @@ static void take_hello(struct peers *peers, const struct wire_packet *packet,
 	peer->repeats = peer->reply_token == packet->hello.token ? (uint8_t)(peer->repeats + 1) : 0;
 	peer->reply_token = packet->hello.token;
 	if (peer_incarnation(peer) != packet->source) {
-		/* The reply follows our own greeting, when the search for it ends. */
+		/* It gets its reply once it has answered us, and so shown that it has the name. */
 		if (peer->phase == SEARCH_IDLE)
-			peer_owe(peers, peer, PEER_OWES_HELLO | PEER_OWES_REPLY);
+			peer_owe(peers, peer, PEER_OWES_HELLO);
 		return;
 	}
 	learn_address(peers, peer, packet, source);
-	accept_terms(peers, peer, &packet->hello);
-	contact_greeted(peers, peer);
+	if (knows_us(peers, packet)) {
+		accept_terms(peers, peer, &packet->hello);
+		contact_greeted(peers, peer);
+	}
 	peer_owe(peers, peer, PEER_OWES_REPLY);
 	if (!peer->path && peer->phase == SEARCH_IDLE) {
 		peer->source = *source;
@@ -162,14 +173,17 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 	struct peer *peer = peer_table_at(&peers->table, (uint32_t)packet->hello.token);
 	const uint32_t nonce = (uint32_t)(packet->hello.token >> 32);
 	struct peer *twin;
+	bool is_new;
 
-	if (!peer || !nonce || peer->asking.nonce != nonce || peer_is_mute(peers, peer))
+	if (!peer || !nonce || peer->asking.nonce != nonce || peer_is_mute(peers, peer) ||
+	    !knows_us(peers, packet))
 		return; /* most often the second answer to a greeting that was repeated */
 
 	twin = peer_table_find(&peers->table, PEER_KEY_INCARNATION, packet->source);
-	if (twin != peer)
+	is_new = twin != peer;
+	if (is_new)
 		adopt_incarnation(peers, peer, packet);
-	if (twin && twin != peer) {
+	if (is_new && twin) {
 		contact_merge(peers, peer, twin);
 		peer = twin;
 	}
@@ -181,6 +195,8 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 	learn_address(peers, peer, packet, source);
 	accept_terms(peers, peer, &packet->hello);
 	contact_answered(peers, peer);
+	if (is_new)
+		peer_introduce(peers, peer);
 }
 
 void peers_take_greeting(struct peers *peers, const struct wire_packet *packet,

@@ -92,6 +92,9 @@ void peer_renew_session(struct peers *peers, struct peer *peer);
 void peer_owe(struct peers *peers, struct peer *peer, uint32_t debts);
 void peers_pay_debts(struct peers *peers);
 
+/* Greets it, and answers its latest greeting again: what it has had from us may be of no use. */
+void peer_introduce(struct peers *peers, struct peer *peer);
+
 /* Newer than any session or stream that this endpoint has had, and never zero. */
 static inline uint32_t peers_next_number(struct peers *peers)
 {
