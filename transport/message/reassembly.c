@@ -100,8 +100,9 @@ bool reassembly_take(struct inbox *inbox, const struct origin *origin,
 	struct inflow *inflow;
 
 	if (fragment->length > inbox->peers->config.max_message_size) {
-		context->stats.rx_malformed++;
-		return true;
+		/* A peer has been told our limit, but whoever sends to a group has not. */
+		context->stats.rx_malformed += !origin->group;
+		return !origin->group;
 	}
 	if (!packet->is_reliable && fragment->message == streams->rx_message && fragment->message) {
 		context->stats.rx_duplicates++;
