@@ -1,0 +1,99 @@
+/* What looks like a stall and is not. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "tests/conformance/child.h"
+
+static void check_no_alarm(struct node *node)
+{
+	node_settle(node);
+	CHECK_EQ(node_stats(node).stalls, 0);
+	CHECK_EQ(node->event_counts[UDG_EVENT_FAULT], 0);
+	CHECK_EQ(node_stats(node).tx_ok, node->next_number);
+}
+
+/* In these two the completion comes just after the pause, so only observed time can excuse it. */
+NODE_TEST(a_stopped_process_is_not_a_stall)
+{
+	struct child child;
+	int status;
+
+	if (is_child()) {
+		struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+2030ms" });
+
+		node_send(a, node_connect(a, node_open(NULL)), 1, 64, 0);
+		CHECK_GE(udg_process(a->endpoint, 0), 0);
+		raise(SIGSTOP);
+		check_no_alarm(a);
+		return;
+	}
+	child = child_start("a_stopped_process_is_not_a_stall");
+	CHECK_EQ(waitpid(child.pid, &status, WUNTRACED), child.pid);
+	CHECK(WIFSTOPPED(status));
+	test_sleep_ms(2000);
+	CHECK_EQ(kill(child.pid, SIGCONT), 0);
+	child_finish(&child);
+}
+
+static void sleep_a_second(struct node *node, const struct udg_incoming *message)
+{
+	(void)node;
+	(void)message;
+	test_sleep_ms(1000);
+}
+
+NODE_TEST(a_callback_that_sleeps_is_not_a_stall)
+{
+	struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+1030ms" });
+
+	a->on_receive = sleep_a_second;
+	node_send(a, node_connect(a, a), 1, 64, 0);
+	RUN_UNTIL(a->received == 1);
+	check_no_alarm(a);
+}
+
+NODE_TEST(an_unsignalled_tail_and_a_long_idle_are_not_a_stall)
+{
+	const uint32_t timeout_ms = test_on_verbs() ? 100 : 20;
+	struct node *a = node_open(&(struct udg_config){ .stall_timeout_ms = timeout_ms });
+	struct node *b = node_open(NULL);
+	const udg_peer_id peer = node_connect(a, b);
+
+	node_send(a, peer, 3, 64, 0);
+	nodes_run_for(15 * timeout_ms);
+	node_send(a, peer, 1, 64, 0);
+	RUN_UNTIL(b->received == 4);
+	check_no_alarm(a);
+}
+
+NODE_TEST(a_slow_fabric_is_not_a_stall)
+{
+	struct node *a = node_open(&(struct udg_config){ .fault = "", .stall_timeout_ms = 100 });
+	struct node *b = node_open(NULL);
+	const udg_peer_id peer = node_connect(a, b);
+
+	CHECK_EQ(udg_fault_inject(a->endpoint, "delay=300ms"), 0);
+	node_send(a, peer, 200, 64, 0);
+	RUN_UNTIL(b->received == 200);
+	check_no_alarm(a);
+}
+
+NODE_TEST(a_killed_receiver_is_a_silent_peer_and_not_a_stall)
+{
+	struct node *a = node_open(&(struct udg_config){ .peer_timeout_ms = 400 });
+	struct child child;
+	udg_peer_id peer;
+
+	if (is_child()) {
+		child_tell(a->info.address);
+		child_serve();
+		return;
+	}
+	child = child_start("a_killed_receiver_is_a_silent_peer_and_not_a_stall");
+	CHECK_EQ(udg_peer_add(a->endpoint, child_hear(&child).text, &peer), 0);
+	RUN_UNTIL(a->event_counts[UDG_EVENT_PEER_READY] == 1);
+	child_kill(&child);
+	REPEAT_UNTIL(a->event_counts[UDG_EVENT_PEER_SILENT] == 1,
+		     (node_send(a, peer, 4, 64, 0), nodes_run_for(10)));
+	check_no_alarm(a);
+}
