@@ -24,7 +24,7 @@ static void check_all_hear_each_other(struct node *members[MEMBERS], const udg_p
 NODE_TEST(three_members_keep_hearing_each_other_through_every_recovery_step)
 {
 	static const char *const faults[] = { "cq-error@0", "qp-error@0", "gid-change@0",
-					      "port-down@0+30ms", "device-fatal@0" };
+					      "port-down@0+200ms", "device-fatal@0" };
 	const struct test_name group = test_group();
 	struct node *members[MEMBERS];
 	udg_peer_id ids[MEMBERS];

@@ -24,7 +24,9 @@ static void greet(struct mock_peer *mock, enum wire_type type, uint64_t token)
 					  .port = (uint16_t)mock->target->info.port };
 	uint8_t packet[WIRE_HEADER_SIZE + WIRE_HELLO_SIZE];
 
-	wire_put_hello(wire_put_header(packet, mock->header, (uint8_t)type, 0), &hello);
+	wire_put_hello(
+		wire_put_header(packet, mock->header, (uint8_t)type, mock->target_incarnation),
+		&hello);
 	(void)udg_send(mock->node->endpoint, mock->peer, packet, sizeof(packet), 0);
 }
 
@@ -36,6 +38,7 @@ static void take_packet(struct node *node, const struct udg_incoming *message)
 	if (wire_parse(message->data, (uint32_t)message->length, &packet) != WIRE_VALID)
 		return;
 	if (packet.type == WIRE_HELLO) {
+		mock->target_incarnation = packet.source;
 		greet(mock, WIRE_HELLO_REPLY, packet.hello.token);
 	} else if (packet.type == WIRE_HELLO_REPLY) {
 		mock->target_incarnation = packet.source;
@@ -59,7 +62,7 @@ void mock_open(struct mock_peer *mock, struct node *target)
 	node->on_receive = take_packet;
 	node->context = mock;
 	greet(mock, WIRE_HELLO, 1);
-	RUN_UNTIL(mock->target_incarnation);
+	RUN_UNTIL(mock->target_session);
 }
 
 uint8_t *mock_begin(struct mock_peer *mock, uint8_t type)
