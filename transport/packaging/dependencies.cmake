@@ -21,9 +21,6 @@ udgram_require(rdmacm rdma/rdma_cma.h librdmacm-dev rdma-core-devel)
 udgram_require(ev ev.h libev-dev libev-devel)
 
 if(UDGRAM_BUILD_TOOLS OR UDGRAM_BUILD_TESTS)
-  find_package(PkgConfig REQUIRED)
-  pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
-  set(EV_LIBRARY udgram::ev)
   udgram_require(jansson jansson.h libjansson-dev jansson-devel
     "Or build the library alone, with -DUDGRAM_BUILD_TOOLS=OFF -DUDGRAM_BUILD_TESTS=OFF.")
 endif()

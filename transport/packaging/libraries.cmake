@@ -56,6 +56,10 @@ set_target_properties(udgram PROPERTIES
 target_link_options(udgram PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/udgram.map" LINKER:-z,nodelete
   LINKER:-z,relro,-z,now)
+# clang leaves a sanitizer's runtime for the program to supply.
+if(NOT UDGRAM_SANITIZE AND NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
+  target_link_options(udgram PRIVATE LINKER:--no-undefined)
+endif()
 
 # The archive holds one object whose internal symbols are local, so none can clash with an
 # application's.
