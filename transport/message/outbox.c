@@ -76,9 +76,13 @@ static struct list *queue_for(struct outflow *flow, bool is_reliable)
 	return is_reliable ? &flow->unsent : &flow->unreliable;
 }
 
-/* The newest message of this kind, if it is a bundle that has not gone into a packet. */
-static struct outbound *open_bundle(const struct peer *peer, bool is_reliable)
+/*
+ * The newest message of this kind, if it is a bundle that has not gone into a packet. A peer may
+ * have several ids, and a bundle reports its outcomes under one.
+ */
+static struct outbound *open_bundle(const struct peer *peer, const struct udg_outgoing *message)
 {
+	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
 	const struct list *queue =
 		peer->streams.out ? queue_for(peer->streams.out, is_reliable) : NULL;
 	struct outbound *last;
@@ -86,7 +90,7 @@ static struct outbound *open_bundle(const struct peer *peer, bool is_reliable)
 	if (!queue || list_is_empty(queue))
 		return NULL;
 	last = container_of(queue->prev, struct outbound, link);
-	return last->capacity ? last : NULL;
+	return last->capacity && last->peer == message->peer ? last : NULL;
 }
 
 /* A message is worth packing if at least two of its size would share a packet. */
@@ -165,7 +169,7 @@ int outbox_accept(struct outbox *outbox, struct peer *peer, const struct udg_out
 			return enqueue(outbox, peer, message, length, storage, false);
 		return send_at_once(outbox, peer, message, length, storage);
 	}
-	bundle = open_bundle(peer, is_reliable);
+	bundle = open_bundle(peer, message);
 	if (!bundle || !bundle_has_room(bundle, length))
 		return enqueue(outbox, peer, message, length, storage, true);
 	bundle_add(bundle, message, length);
@@ -177,7 +181,7 @@ size_t outbox_pack(struct outbox *outbox, struct peer *peer, const struct udg_ou
 {
 	const uint32_t flags = messages->flags;
 	const bool is_reliable = flags & UDG_SEND_RELIABLE;
-	struct outbound *bundle = open_bundle(peer, is_reliable);
+	struct outbound *bundle = open_bundle(peer, messages);
 	const struct udg_outgoing *message = messages;
 	const udg_peer_id id = messages->peer;
 	uint8_t *out;
