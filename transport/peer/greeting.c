@@ -162,8 +162,9 @@ static void take_hello(struct peers *peers, const struct wire_packet *packet,
 	} else if (peer->state == UDG_PEER_SILENT) {
 		contact_greet(peers, peer);
 		peer_owe(peers, peer, PEER_OWES_HELLO);
-	} else if (peer->repeats >= REPEATS_BEFORE_DOUBT) {
-		contact_greet(peers, peer);
+	} else if (peer->repeats >= REPEATS_BEFORE_DOUBT && peer->phase == SEARCH_IDLE) {
+		peer->repeats = 0;
+		contact_seek(peers, peer, SEARCH_FROM_ADDRESS);
 	}
 }
 
