@@ -156,6 +156,8 @@ static void step_failed(struct udg_endpoint *endpoint, int error, const char *wh
 /* The queue stays stopped until the proof, so that a step that did not work loses nothing more. */
 static void prove(struct udg_endpoint *endpoint)
 {
+	/* A device that would not answer a query has not been asked for its address either. */
+	endpoint->recovery.alarm |= endpoint->recovery.address_suspect;
 	enter(endpoint, RECOVERY_PROVING, 0);
 }
 
@@ -332,9 +334,12 @@ static void run_draining(struct udg_endpoint *endpoint)
 	struct device *device = context_device(&endpoint->context);
 	struct recovery *recovery = &endpoint->recovery;
 	const int result = recovery->evidence.device_lost ? -ENODEV : device->ops->drain(device);
-	/* The first call only starts it: a turn must then take what was received before it. */
+	/*
+	 * The first call only starts it: a turn must then take what was received before it. An
+	 * unsignalled send that had already left is never flushed, so it is not waited for.
+	 */
 	const bool is_clean =
-		result == 0 && recovery->looks && endpoint->ring.tail == endpoint->ring.posted;
+		result == 0 && recovery->looks && !tx_signalled_outstanding(&endpoint->ring);
 	const bool is_late = recovery->looks >= MIN_DRAIN_LOOKS &&
 			     endpoint->context.now_ns >= recovery->limit_ns;
 

@@ -73,10 +73,13 @@ static void observe(struct udg_endpoint *endpoint, uint32_t found, bool wakeup_m
 
 void watch_start(struct udg_endpoint *endpoint)
 {
-	if (watchdog_is_asleep(&endpoint->watch.dog) &&
-	    endpoint->ring.tail != endpoint->ring.posted &&
-	    recovery_expects_completions(&endpoint->recovery))
-		observe(endpoint, 0, false);
+	if (!watchdog_is_asleep(&endpoint->watch.dog) ||
+	    endpoint->ring.tail == endpoint->ring.posted ||
+	    !recovery_expects_completions(&endpoint->recovery))
+		return;
+	/* A callback may have taken long before it sent, and that time is not the queue's. */
+	endpoint->context.now_ns = clock_now(endpoint->context.clock);
+	observe(endpoint, 0, false);
 }
 
 /* Whether a completion is bound to announce itself, so that there is no need to poll for it. */
