@@ -26,6 +26,8 @@ static struct phrase time_or_dash(const json_t *report, const char *key)
 {
 	if (!json_is_number(json_object_get(report, key)))
 		return (struct phrase){ "-" };
+	if (get_real(report, key) == 0)
+		return (struct phrase){ "at once" };
 	return show_time(get_real(report, key) / 1e3);
 }
 
