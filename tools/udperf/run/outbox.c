@@ -90,6 +90,7 @@ static void stamp_slots(const struct outbox *outbox, uint64_t number)
 			payload_fill(buffer, outbox->size, number);
 		return;
 	}
+#pragma GCC unroll 8
 	for (; number != end; number++, buffer += stride)
 		payload_stamp(buffer, number);
 }

@@ -98,6 +98,7 @@ static void flush(struct worker *worker)
 static void originate(struct worker *worker)
 {
 	worker->accepted_ns = worker->start_ns;
+	worker->schedule_ns = worker->start_ns;
 	worker->role->originate(worker);
 	worker->outgoing =
 		(struct flow){ worker->outbox.sent, worker->driver.now_ns - worker->start_ns };

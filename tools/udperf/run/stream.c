@@ -3,18 +3,28 @@
 
 static uint64_t due_by_now(const struct worker *worker)
 {
-	const uint64_t elapsed_ns = worker->driver.now_ns - worker->start_ns;
+	const uint64_t elapsed_ns = worker->driver.now_ns - worker->schedule_ns;
 	const uint64_t due = elapsed_ns / SECOND * worker->rate +
 			     elapsed_ns % SECOND * worker->rate / SECOND + 1;
 
 	return excess(due, worker->outbox.sent);
 }
 
+/* Making up for an outage in one rush would overrun the receiver, and look like its loss. */
+static void put_off_schedule(struct worker *worker)
+{
+	worker->schedule_ns +=
+		excess(worker->driver.now_ns, worker_due_ns(worker, worker->outbox.sent));
+}
+
 /* Returns when it is worth trying again. */
 static uint64_t send_burst(struct worker *worker, uint64_t limit)
 {
-	if (worker->blocked)
+	if (worker->blocked) {
+		if (worker->rate && worker->events.open)
+			put_off_schedule(worker);
 		return NEVER;
+	}
 	if (worker->rate)
 		limit = smaller(limit, due_by_now(worker));
 	if (limit == 0)

@@ -65,6 +65,7 @@ struct worker {
 	bool blocked; /* until on_writable */
 	bool flushing;
 	uint64_t start_ns;
+	uint64_t schedule_ns; /* with --rate, when message zero was due */
 	uint64_t accepted_ns; /* when the test last moved forward */
 	uint64_t next_posting_ns;
 	struct progress progress;
@@ -93,7 +94,7 @@ uint64_t worker_remaining(struct worker *worker);
 /* With --rate: when the message of this number is due. */
 static inline uint64_t worker_due_ns(const struct worker *worker, uint64_t number)
 {
-	return worker->start_ns + number / worker->rate * SECOND +
+	return worker->schedule_ns + number / worker->rate * SECOND +
 	       number % worker->rate * SECOND / worker->rate;
 }
 
