@@ -11,6 +11,20 @@
 
 #include "poller/time_ns.h"
 
+/*
+ * libev is the application's to link, if it has a loop to give. Linking it here would put its
+ * libevent look-alikes, such as event_add(), in front of the real ones that Open MPI needs.
+ */
+#pragma weak ev_check_start
+#pragma weak ev_check_stop
+#pragma weak ev_idle_start
+#pragma weak ev_idle_stop
+#pragma weak ev_io_start
+#pragma weak ev_io_stop
+#pragma weak ev_now_update
+#pragma weak ev_timer_start
+#pragma weak ev_timer_stop
+
 struct loop_binding {
 	struct ev_loop *loop;
 	loop_binding_run_fn *run;
@@ -61,6 +75,12 @@ static void on_check(struct ev_loop *loop, ev_check *watcher, int events)
 	binding->ready = 0;
 	binding->expired = false;
 	binding->run(binding->poller, ready);
+}
+
+bool loop_binding_is_available(void)
+{
+	return ev_check_start && ev_check_stop && ev_idle_start && ev_idle_stop && ev_io_start &&
+	       ev_io_stop && ev_now_update && ev_timer_start && ev_timer_stop;
 }
 
 struct loop_binding *loop_binding_create(struct ev_loop *loop, loop_binding_run_fn *run,

@@ -9,6 +9,9 @@ struct loop_binding;
 /* Called while awake, or when a source or the deadline has fired. It may destroy the binding. */
 typedef void loop_binding_run_fn(struct poller *poller, uint32_t ready);
 
+/* Whether the program has libev. Nothing else here may be used if not. */
+bool loop_binding_is_available(void);
+
 /* The loop stays alive until the binding is destroyed. Returns NULL if out of memory. */
 struct loop_binding *loop_binding_create(struct ev_loop *loop, loop_binding_run_fn *run,
 					 struct poller *poller);

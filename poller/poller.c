@@ -107,8 +107,11 @@ static void run_from_loop(struct poller *poller, uint32_t ready)
 
 int poller_create(const struct poller_config *config, struct poller **poller)
 {
-	struct poller *created = malloc(sizeof(*created));
+	struct poller *created;
 
+	if (config->loop && !loop_binding_is_available())
+		return -ELIBACC;
+	created = malloc(sizeof(*created));
 	if (!created)
 		return -ENOMEM;
 	*created = (struct poller){ .budget = config->budget,

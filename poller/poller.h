@@ -53,7 +53,7 @@ struct poller_config {
 	uint64_t spin_ns; /* keep taking turns for this long after the last work */
 };
 
-/* The first turn is already due. */
+/* The first turn is already due. Returns -ELIBACC for a loop if libev cannot be seen. */
 int poller_create(const struct poller_config *config, struct poller **poller);
 
 /* Not from inside a turn: set `finished` there. */

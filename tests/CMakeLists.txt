@@ -1,6 +1,6 @@
 # An archive, so that a test links only the parts that it uses and can stand in for others.
 add_library(udgram_internal STATIC $<TARGET_OBJECTS:udgram_objects>)
-target_link_libraries(udgram_internal PUBLIC udgram_objects_usage)
+target_link_libraries(udgram_internal PUBLIC udgram_objects_usage udgram::ev)
 
 add_library(test_runner STATIC support/runner.c)
 target_include_directories(test_runner PUBLIC ${PROJECT_SOURCE_DIR})

@@ -9,3 +9,7 @@ target_link_libraries(base_print_samples PRIVATE udgram_internal)
 add_test(NAME base_formats_pass_real_parsers
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-formats $<TARGET_FILE:base_print_samples>)
 set_tests_properties(base_formats_pass_real_parsers PROPERTIES SKIP_RETURN_CODE 77)
+
+add_executable(base_no_libev no_libev_test.c)
+target_link_libraries(base_no_libev PRIVATE test_runner udgram::udgram ${CMAKE_DL_LIBS})
+add_test(NAME base_no_libev COMMAND base_no_libev)

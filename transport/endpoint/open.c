@@ -94,6 +94,10 @@ static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
 	if (result < 0 || endpoint->host.kick)
 		return result;
 	result = poller_create(&poller, &endpoint->poller);
+	if (result == -ELIBACC)
+		return error_set(error, result,
+				 "a loop is set, but libudgram cannot see libev's functions; link "
+				 "the program with -lev, or load libev first with RTLD_GLOBAL");
 	if (result == 0)
 		result = poller_watch(endpoint->poller, POLLER_SOURCE_JOBS,
 				      worker_fd(endpoint->context.worker));
@@ -235,6 +239,8 @@ int endpoint_open(const struct udg_config *config, const struct endpoint_host *h
 		endpoint_destroy(endpoint);
 		return result;
 	}
+	if (error)
+		error->message[0] = '\0'; /* `auto` leaves there why it passed over verbs */
 	*opened = endpoint;
 	return 0;
 }

@@ -9,9 +9,11 @@ set(public_include
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 add_library(udgram_objects_usage INTERFACE)
-target_include_directories(udgram_objects_usage INTERFACE . transport/include)
+# Only libev's header: the poller uses the copy that the application links, if it links one.
+target_include_directories(udgram_objects_usage INTERFACE . transport/include
+  ${UDGRAM_EV_INCLUDE_DIR})
 target_link_libraries(udgram_objects_usage INTERFACE
-  udgram::rdmacm udgram::ibverbs udgram::ev Threads::Threads)
+  udgram::rdmacm udgram::ibverbs Threads::Threads)
 
 function(udgram_compile_library target)
   target_sources(${target} PRIVATE ${library_sources})
@@ -74,8 +76,7 @@ add_library(udgram::static ALIAS udgram_static)
 target_include_directories(udgram_static INTERFACE ${public_include})
 target_link_libraries(udgram_static INTERFACE
   $<BUILD_INTERFACE:${UDGRAM_RDMACM_LIBRARY}> $<INSTALL_INTERFACE:-lrdmacm>
-  $<BUILD_INTERFACE:${UDGRAM_IBVERBS_LIBRARY}> $<INSTALL_INTERFACE:-libverbs>
-  $<BUILD_INTERFACE:${UDGRAM_EV_LIBRARY}> $<INSTALL_INTERFACE:-lev> -pthread)
+  $<BUILD_INTERFACE:${UDGRAM_IBVERBS_LIBRARY}> $<INSTALL_INTERFACE:-libverbs> -pthread)
 set_target_properties(udgram_static PROPERTIES
   OUTPUT_NAME udgram EXPORT_NAME static LINKER_LANGUAGE C)
 
