@@ -6,3 +6,23 @@ foreach(part hosts verdict findings html)
   udgram_suite(udperf_${part} ${part}_test.c)
   target_link_libraries(udperf_${part} PRIVATE udperf_parts)
 endforeach()
+
+find_program(PYTHON3 python3)
+if(NOT PYTHON3)
+  return()
+endif()
+include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)
+
+set(run_cases ${PYTHON3} ${CMAKE_CURRENT_SOURCE_DIR}/mesh_test.py $<TARGET_FILE:udperf>)
+add_test(NAME mesh_local COMMAND ${run_cases} Local Trouble)
+add_test(NAME mesh_from_hosts COMMAND ${run_cases} Hosts)
+add_test(NAME mesh_under_mpirun COMMAND ${run_cases} Launcher)
+add_test(NAME doctor COMMAND ${run_cases} Doctor)
+set_tests_properties(mesh_local mesh_from_hosts mesh_under_mpirun doctor PROPERTIES
+  TIMEOUT 600 SKIP_RETURN_CODE 77)
+set_tests_properties(mesh_from_hosts PROPERTIES LABELS threads)
+if(NOT TARGET PkgConfig::PMIX)
+  set_tests_properties(mesh_under_mpirun PROPERTIES DISABLED ON)
+endif()
+
+udgram_guest_test(mesh_and_doctor_on_verbs --disposable ${run_cases} Local Doctor SoftRoce)

@@ -64,8 +64,8 @@ TEST(each_trouble_gets_its_own_remedy)
 		  "RoCEv1", "MTU of 4200" },
 		{ "'memlock_bytes':65536,'memlock_hard_bytes':65536", "64 KiB", "limits.conf" },
 		{ "'memlock_bytes':65536", "warning", "ulimit -l hard" },
-		{ "'loopback':[{'device':'mlx5_0','error':'it stalled'}]",
-		  "mlx5_0 failed: it stalled", "--log debug" },
+		{ "'loopback':[{'backend':'verbs','error':'it stalled'}]",
+		  "verbs failed: it stalled", "--log debug" },
 		{ "'probe_mr':{'limit':'device','regions':2482,'region_bytes':4096,'max_mr':"
 		  "131056}",
 		  "2,482 regions of 4 KiB, with max_mr at 131,056", "fewer and larger" },

@@ -84,16 +84,18 @@ static void print_limits(const json_t *report)
 static void print_trial(const json_t *trial)
 {
 	const char *device = get_text(trial, "device");
-	const char *name = device[0] ? device : get_text(trial, "backend");
+	char outcome[160] = "failed";
 
 	if (get_flag(trial, "passed"))
-		plain_line("  %s at %s: %s arrived intact; queues of %u and %u, %s locked", name,
-			   get_text(trial, "address"), show_bytes(get_count(trial, "size")).text,
-			   (unsigned)get_count(trial, "tx_depth"),
-			   (unsigned)get_count(trial, "rx_depth"),
-			   show_bytes(get_count(trial, "locked_bytes")).text);
-	else
-		plain_line("  %s: failed", name);
+		string_format(outcome, sizeof(outcome), "%s arrived intact; queues of %u and %u",
+			      show_bytes(get_count(trial, "size")).text,
+			      (unsigned)get_count(trial, "tx_depth"),
+			      (unsigned)get_count(trial, "rx_depth"));
+	if (get_count(trial, "locked_bytes"))
+		string_append(outcome, sizeof(outcome), ", %s locked",
+			      show_bytes(get_count(trial, "locked_bytes")).text);
+	plain_line("  %s%s%s: %s", get_text(trial, "backend"), device[0] ? " on " : "", device,
+		   outcome);
 }
 
 static void print_probe(const json_t *probe)

@@ -163,13 +163,11 @@ static void examine_loopback(json_t *findings, const json_t *trials)
 {
 	for (size_t i = 0; i < json_array_size(trials); i++) {
 		const json_t *trial = json_array_get(trials, i);
-		const char *device = get_text(trial, "device");
 
 		if (!get_flag(trial, "passed"))
 			find(findings, "error",
 			     "Mend that and run doctor again; `--log debug` shows each step.",
-			     "The loopback send on %s failed: %s",
-			     device[0] ? device : get_text(trial, "backend"),
+			     "The loopback send on %s failed: %s", get_text(trial, "backend"),
 			     get_text(trial, "error"));
 	}
 }

@@ -14,6 +14,7 @@
 #define STAMP_NUMBER_MASK ((UINT64_C(1) << STAMP_RANK_SHIFT) - 1)
 
 #define BURST_MAX 32
+#define CREDITS_IN_A_WINDOW 4
 /* Lost messages or credits would close a window for good, so each is forced open this often. */
 #define NUDGE_INTERVAL (50 * MILLISECOND)
 /* A rank that was off its core must not make up for it in one burst that overruns the rest. */
@@ -247,7 +248,7 @@ int traffic_pump(struct traffic *traffic, uint64_t now_ns, struct udg_error *err
 	const int idle_ms = NUDGE_INTERVAL / MILLISECOND;
 
 	if (!plan->rate)
-		send_credits(traffic, nudging ? 1 : (plan->window + 1) / 2);
+		send_credits(traffic, nudging ? 1 : (plan->window - 1) / CREDITS_IN_A_WINDOW + 1);
 	if (nudging)
 		nudge_links(traffic, now_ns);
 	if (plan->duration_ns && now_ns - traffic->start_ns >= plan->duration_ns)
