@@ -1,0 +1,15 @@
+/* The random choices that a schedule is made of. */
+#ifndef UDGRAM_TESTS_SIM_DRAW_H
+#define UDGRAM_TESTS_SIM_DRAW_H
+
+#include "tests/sim/cluster.h"
+
+/* Adds a node to the cluster. Its time-outs are all in proportion to `stall_timeout_ms`. */
+struct node *draw_node(uint32_t stall_timeout_ms, bool raw);
+
+struct batch draw_batch(const struct flow *flow);
+
+/* Has the node's fault device start a fault that ends by itself, or is cured. */
+void draw_injected_fault(const struct process *process);
+
+#endif

@@ -1,0 +1,189 @@
+#include "tests/sim/hardware/fabric.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/hardware/nic.h"
+#include "transport/wire/wire.h"
+
+#define LID_STRIDE (MACHINES_MAX + 1) /* a machine's LIDs are all equal modulo this */
+#define LID_UNICAST_END 0xc000u
+#define GROUP_PORT 7100
+
+struct flight {
+	struct sim_timer arrival;
+	struct list link;
+	struct machine *to;
+	struct packet packet;
+	uint8_t data[];
+};
+
+struct fabric fabric;
+
+static struct list flights;
+
+void fabric_begin(enum fabric_kind kind)
+{
+	fabric = (struct fabric){
+		.kind = kind,
+		.latency_ns = 5 * NS_PER_US,
+		.loss_percent = 5,
+		.duplication_percent = 5,
+		.reordering_percent = 10,
+		.delay_ns = NS_PER_MS,
+	};
+	list_init(&flights);
+}
+
+void fabric_end(void)
+{
+	list_for_each_safe(node, &flights)
+		free(container_of(node, struct flight, link));
+	list_init(&flights);
+}
+
+void fabric_attach(struct machine *machine, const struct quirks *quirks)
+{
+	REQUIRE(fabric.machine_count < MACHINES_MAX, "too many machines");
+	machine->index = fabric.machine_count;
+	machine->quirks = *quirks;
+	machine->lid = (uint16_t)(machine->index + 1);
+	list_init(&machine->nics);
+	fabric.machines[fabric.machine_count++] = machine;
+}
+
+bool machine_is_connected(const struct machine *machine)
+{
+	return !machine_has(machine, FAULT_PORT_DOWN) && !machine_has(machine, FAULT_CUT_OFF) &&
+	       !machine_has(machine, FAULT_ADDRESS_CHANGE);
+}
+
+void machine_change_lid(struct machine *machine)
+{
+	machine->lid = (uint16_t)((machine->lid + LID_STRIDE) % LID_UNICAST_END);
+}
+
+/* An address in 10/8 or fd00::/16, or for a group in 239/8 or ff05::/16, that ends in `number`. */
+static union netaddr numbered_name(bool group, uint32_t number, uint16_t port)
+{
+	uint8_t bytes[16] = { [14] = (uint8_t)(number >> 8), [15] = (uint8_t)number };
+
+	if (fabric.ipv6)
+		memcpy(bytes, group ? (uint8_t[]){ 0xff, 0x05 } : (uint8_t[]){ 0xfd, 0x00 }, 2);
+	else
+		memcpy(bytes + 10, (uint8_t[]){ 0xff, 0xff, group ? 239 : 10 }, 3);
+	return netaddr_from_bytes(bytes, port);
+}
+
+union netaddr machine_name(const struct machine *machine, uint16_t port)
+{
+	return numbered_name(false, machine->index + 1, port);
+}
+
+union netaddr fabric_group_name(uint8_t group)
+{
+	return numbered_name(true, group, GROUP_PORT);
+}
+
+struct fabric_address machine_address(const struct machine *machine, uint32_t qpn)
+{
+	struct fabric_address address = { .qpn = qpn, .flags = FABRIC_HAS_GID };
+	const union netaddr name = machine_name(machine, 0);
+
+	if (fabric.kind == FABRIC_INFINIBAND) {
+		memcpy(address.gid, (uint8_t[]){ 0xfe, 0x80 }, 2);
+		memcpy(address.gid + 8, &machine->index, sizeof(machine->index));
+		address.lid = machine->lid;
+	} else {
+		netaddr_to_bytes(&name, address.gid);
+		address.flags |= FABRIC_GID_IS_IP;
+	}
+	return address;
+}
+
+static struct machine *machine_numbered(uint32_t number)
+{
+	return number >= 1 && number <= fabric.machine_count ? fabric.machines[number - 1] : NULL;
+}
+
+struct machine *machine_named(const union netaddr *name)
+{
+	struct machine *machine;
+	union netaddr expected;
+	uint8_t bytes[16];
+
+	netaddr_to_bytes(name, bytes);
+	machine = machine_numbered((uint32_t)bytes[14] << 8 | bytes[15]);
+	if (!machine)
+		return NULL;
+	expected = machine_name(machine, 0);
+	return netaddr_same_host(name, &expected) ? machine : NULL;
+}
+
+struct machine *machine_at(const struct fabric_address *address)
+{
+	struct machine *machine;
+
+	if (fabric.kind != FABRIC_INFINIBAND) {
+		const union netaddr name = netaddr_from_bytes(address->gid, 0);
+
+		return machine_named(&name);
+	}
+	machine = machine_numbered(address->lid % LID_STRIDE);
+	return machine && machine->lid == address->lid ? machine : NULL;
+}
+
+static void arrive(struct sim_timer *timer)
+{
+	struct flight *flight = container_of(timer, struct flight, arrival);
+
+	list_remove(&flight->link);
+	if (flight->to->serving && machine_is_connected(flight->to))
+		nic_receive(flight->to->serving, &flight->packet);
+	free(flight);
+}
+
+static bool either_has(const struct machine *from, const struct machine *to, enum fault fault)
+{
+	return machine_has(from, fault) || machine_has(to, fault);
+}
+
+static void launch(const struct machine *from, struct machine *to, const struct packet *packet)
+{
+	struct flight *flight = malloc(sizeof(*flight) + packet->length);
+	uint64_t latency_ns = fabric.latency_ns;
+
+	REQUIRE(flight, "out of memory");
+	if (either_has(from, to, FAULT_DELAY))
+		latency_ns += fabric.delay_ns;
+	if (either_has(from, to, FAULT_REORDERING) && chance(fabric.reordering_percent))
+		latency_ns += random_scale(NS_PER_US, fabric.delay_ns);
+	*flight = (struct flight){ .arrival.fire = arrive, .to = to, .packet = *packet };
+	flight->packet.data = memcpy(flight->data, packet->data, packet->length);
+	list_append(&flights, &flight->link);
+	sim_timer_start(&flight->arrival, world.now_ns + latency_ns);
+}
+
+static void carry(const struct machine *from, struct machine *to, const struct packet *packet)
+{
+	if (!to || (either_has(from, to, FAULT_LOSS) && chance(fabric.loss_percent))) {
+		TRACE(from, "  the packet is lost");
+		return;
+	}
+	launch(from, to, packet);
+	if (either_has(from, to, FAULT_DUPLICATION) && chance(fabric.duplication_percent))
+		launch(from, to, packet);
+}
+
+void fabric_send(struct machine *from, const struct packet *packet)
+{
+	if (!machine_is_connected(from) || (machine_has(from, FAULT_CONTROL_LOSS) &&
+					    !wire_carries_messages(packet->data, packet->length))) {
+		carry(from, NULL, packet);
+	} else if (packet->destination.qpn != MULTICAST_QPN) {
+		carry(from, machine_at(&packet->destination), packet);
+	} else {
+		for (uint32_t i = 0; i < fabric.machine_count; i++)
+			carry(from, fabric.machines[i], packet);
+	}
+}

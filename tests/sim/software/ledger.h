@@ -1,0 +1,73 @@
+/*
+ * The true history of every message, against which outcomes and deliveries are checked.
+ *
+ * A message starts with a stamp that names it, and no other part of it can look like one. So the
+ * ledger follows it across the fabric without knowing the wire format.
+ */
+#ifndef UDGRAM_TESTS_SIM_SOFTWARE_LEDGER_H
+#define UDGRAM_TESTS_SIM_SOFTWARE_LEDGER_H
+
+#include "tests/sim/software/process.h"
+
+#define MESSAGE_MIN 8u /* the stamp */
+
+/* What one process sends under one peer id. */
+struct flow {
+	struct process *sender;
+	udg_peer_id peer;
+	struct node *target; /* NULL for a group */
+	uint64_t since_ns;
+	bool hears_self;
+	bool removed;
+	uint32_t newest_reliable; /* that was delivered */
+	uint32_t accepted;
+	uint32_t outcomes[UDG_OUTCOME_FAILED + 1];
+	int32_t last_error;
+	uint32_t delivered;
+	uint64_t delivered_ns;
+};
+
+struct message {
+	uint32_t id; /* from 1, in the order of sending */
+	struct flow *flow;
+	uint32_t length;
+	uint32_t flags;
+	uint8_t *loan; /* its bytes, if they are lent */
+	/* How often a packet with its start has reached each stage. */
+	uint32_t seen[PACKET_ARRIVED + 1];
+	uint64_t first_left_ns;
+	uint32_t deliveries;
+	bool accepted;
+	bool ended;
+	enum udg_outcome outcome;
+};
+
+enum forgery {
+	FORGERY_NONE,
+	FORGERY_STRAY,	      /* messages that nobody sent may arrive; every promise still holds */
+	FORGERY_IMPERSONATION /* only those that do not depend on what a peer says still hold */
+};
+
+extern enum forgery expected_forgery;
+
+void ledger_begin(void);
+void ledger_end(void);
+
+/* A message that is about to be offered. Then accept it, or tell the ledger that it was refused. */
+struct message *ledger_add(struct flow *flow, uint32_t length, uint32_t flags);
+void ledger_accept(struct message *message);
+void ledger_refuse(const struct message *message);
+
+void message_write(const struct message *message, uint8_t *bytes);
+bool message_is_intact(const struct message *message, const void *bytes);
+
+void ledger_outcome(const struct process *sender, const struct udg_sent *sent);
+
+/* Returns NULL for a message that may be forged. */
+const struct message *ledger_delivery(const struct process *receiver,
+				      const struct udg_incoming *incoming);
+
+/* Once all is settled and every node is running: no message may be missing without a cause. */
+void ledger_check_losses(void);
+
+#endif
