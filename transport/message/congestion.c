@@ -18,10 +18,14 @@ void congestion_init(struct peer_streams *streams)
 	streams->slow_start_limit = WIRE_WINDOW;
 }
 
-/* The estimator of RFC 6298. Serials make every sample unambiguous, retransmissions included. */
+/*
+ * The estimator of RFC 6298. Serials make every sample unambiguous, retransmissions included. One
+ * may span a stall or a pause at either end, so it counts for no more than two timeouts.
+ */
 void congestion_sample_rtt(struct peer_streams *streams, uint64_t rtt_ns)
 {
-	const uint64_t sample_ns = MIN(MAX(rtt_ns, 1), MAX_RTT_NS);
+	const uint64_t limit_ns = MIN(2 * congestion_timeout_ns(streams, 0), MAX_RTT_NS);
+	const uint64_t sample_ns = MIN(MAX(rtt_ns, 1), limit_ns);
 	const uint64_t mean_ns = streams->rtt_ns;
 	const uint64_t error_ns = MAX(sample_ns, mean_ns) - MIN(sample_ns, mean_ns);
 

@@ -86,6 +86,19 @@ SCENARIO(local_stall_does_not_count_against_the_peer)
 	CHECK_EQ(events(pair.a, UDG_EVENT_PEER_SILENT), 0);
 }
 
+SCENARIO(pause_of_the_sender_is_not_taken_for_a_long_round_trip)
+{
+	const struct pair pair = pair_start();
+
+	send_reliable(pair.flow, 1);
+	process_stop(pair.a->process, 2 * NS_PER_S);
+	cluster_settle(SETTLE_NS);
+	fault_start(&pair.b->machine, FAULT_CUT_OFF, NS_PER_MS);
+	send_reliable(pair.flow, 1);
+	world_run_for(100 * NS_PER_MS);
+	CHECK_EQ(pair.flow->delivered, 3);
+}
+
 SCENARIO(dead_peer_fails_each_outstanding_message)
 {
 	const struct pair pair = pair_start();
