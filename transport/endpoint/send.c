@@ -1,7 +1,7 @@
 /* The send calls. A plain datagram goes straight into the ring; the outbox takes all the rest. */
 #include "transport/endpoint/endpoint.h"
+#include "transport/message/datagram.h"
 #include "transport/peer/contact.h"
-#include "transport/support/copy.h"
 
 #define KNOWN_FLAGS (UDG_SEND_MORE | UDG_SEND_RELIABLE | UDG_SEND_ZERO_COPY | UDG_SEND_IMMEDIATE)
 
@@ -15,54 +15,20 @@ static void count_accepted(struct udg_endpoint *endpoint, struct peer *peer, uin
 	contact_note_use(&endpoint->peers, peer);
 }
 
-/*
- * The hot path. Writes plain datagrams to one peer for as long as they come and their slots and
- * bytes lie in a row, and returns how many. Whatever it stops at is for send_checked() to judge.
- */
+/* The hot path. Returns how many it took; whatever it stops at is for send_checked() to judge. */
 static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer,
 				const struct udg_outgoing *messages, size_t count)
 {
-	struct tx_ring *ring = &endpoint->ring;
-	const uint32_t slot = tx_slot(ring, ring->head);
-	const uint32_t slots = MIN(tx_room_for_data(ring), ring->store->mask + 1 - slot);
-	const struct udg_outgoing *const end = messages + MIN(count, slots);
-	const size_t header_size = endpoint->peers.header_size;
-	const size_t max_length = MIN(peer->mtu - header_size, peer->max_message_size);
-	const struct device_path *const path = &peer->path->device;
-	const uint8_t *const write_last = ring->write_last;
-	const size_t alignment = ring->alignment;
-	const uint32_t desc_flags = ring->base_flags;
-	const udg_peer_id id = messages->peer;
-	const struct udg_outgoing *message = messages;
-	struct wire_header header = endpoint->peers.header;
-	struct tx_desc *desc = &ring->store->descs[slot];
-	uint8_t *out = ring->write;
-	uint64_t bytes = 0;
+	const size_t max_length =
+		MIN(peer->mtu - endpoint->peers.header_size, peer->max_message_size);
+	const uint32_t room = tx_room_for_data(&endpoint->ring);
 	size_t sent;
 
-	header.destination = htobe64(peer_destination(peer));
-	for (; message != end && out <= write_last; message++, desc++) {
-		const size_t length = message->length;
-		const void *const data = message->data;
-
-		if (message->peer != id || message->flags > UDG_SEND_MORE || message->iov_count ||
-		    length > max_length || !data)
-			break;
-		desc->path = path;
-		desc->data = out;
-		desc->length = (uint32_t)(header_size + length);
-		desc->flags = desc_flags;
-		/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
-		memcpy(out, &header, sizeof(header));
-		copy_bytes(out + header_size, data, length);
-		out += align_up(header_size + length, alignment);
-		bytes += length;
-	}
-	sent = (size_t)(message - messages);
-	tx_advance_write(ring, out);
-	ring->head += sent;
+	if (messages->flags > UDG_SEND_MORE || messages->iov_count || messages->length > max_length)
+		return 0;
+	sent = datagram_write_run(&endpoint->peers, peer, messages, MIN(count, room));
 	endpoint->context.stats.tx_packets += sent;
-	count_accepted(endpoint, peer, sent, bytes);
+	count_accepted(endpoint, peer, sent, sent * messages->length);
 	return sent;
 }
 
@@ -71,10 +37,9 @@ static int check_flags(struct udg_endpoint *endpoint, const struct peer *peer,
 {
 	const uint32_t flags = message->flags;
 
-	if (flags & ~(uint32_t)KNOWN_FLAGS || message->reserved)
-		return endpoint_fail(
-			endpoint, -EINVAL,
-			"a flag or the reserved field is set that this release does not know");
+	if (flags & ~(uint32_t)KNOWN_FLAGS)
+		return endpoint_fail(endpoint, -EINVAL,
+				     "a flag is set that this release does not know");
 	if (flags & UDG_SEND_RELIABLE && peer_is_mute(&endpoint->peers, peer))
 		return endpoint_fail(endpoint, -EOPNOTSUPP,
 				     "%s cannot acknowledge, so drop UDG_SEND_RELIABLE",

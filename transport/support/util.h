@@ -12,6 +12,8 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
 #define KIB ((size_t)1024)

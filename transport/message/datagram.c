@@ -1,0 +1,64 @@
+#include "transport/message/datagram.h"
+
+#include "transport/message/outgoing.h"
+#include "transport/support/copy.h"
+
+/* All that the packets of a run have in common, worked out once. */
+struct run {
+	struct outgoing_shape shape;
+	struct wire_header header;
+	size_t header_size;
+	size_t stride;
+	struct tx_desc desc;
+};
+
+static ALWAYS_INLINE size_t write_packets(const struct run run, const struct udg_outgoing *message,
+					  size_t count, struct tx_desc *desc, uint8_t *out)
+{
+	size_t left = count;
+
+	for (; left && outgoing_has_shape(message, run.shape); left--, message++, desc++) {
+		const void *const data = message->data;
+
+		desc->path = run.desc.path;
+		desc->data = out;
+		desc->length = run.desc.length;
+		desc->flags = run.desc.flags;
+		/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
+		memcpy(out, &run.header, sizeof(run.header));
+		copy_bytes(out + run.header_size, data, run.shape.length);
+		out += run.stride;
+	}
+	return count - left;
+}
+
+NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer *peer,
+				   const struct udg_outgoing *messages, size_t count)
+{
+	struct tx_ring *ring = peers->ring;
+	const uint32_t size = peers->header_size + (uint32_t)messages->length;
+	const uint32_t stride = (uint32_t)align_up(MAX(size, 1u), ring->alignment);
+	const uint32_t slot = tx_slot(ring, ring->head);
+	const uint32_t more_slots = ring->store->mask - slot;
+	const uint32_t more_strides = (uint32_t)(ring->write_last - ring->write) / stride;
+	const size_t limit = MIN(count, 1 + (size_t)MIN(more_slots, more_strides));
+	struct tx_desc *descs = &ring->store->descs[slot];
+	struct run run = {
+		.shape = outgoing_shape(messages),
+		.header = peers->header,
+		.header_size = peers->header_size,
+		.stride = stride,
+		.desc = { .path = &peer->path->device, .length = size, .flags = ring->base_flags },
+	};
+	size_t written;
+
+	run.header.destination = htobe64(peer_destination(peer));
+	/* The same loop twice: the first has no call in it, so the run stays in registers. */
+	if (copy_is_inline(run.shape.length)) // NOLINT(bugprone-branch-clone)
+		written = write_packets(run, messages, limit, descs, ring->write);
+	else
+		written = write_packets(run, messages, limit, descs, ring->write);
+	tx_advance_write(ring, ring->write + written * stride);
+	ring->head += written;
+	return written;
+}
