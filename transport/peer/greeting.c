@@ -33,10 +33,10 @@ static void learn_address(struct peers *peers, struct peer *peer, const struct w
 static void adopt_incarnation(struct peers *peers, struct peer *peer,
 			      const struct wire_packet *packet)
 {
-	if (peer_incarnation(peer)) {
+	if (peer_incarnation(peer))
 		peers->listener->forgotten(peers->listener, peer);
-		peer_renew_session(peers, peer);
-	}
+	/* It may have had a session from a record of ours that was made later, and has gone. */
+	peer_renew_session(peers, peer);
 	if (peer->greeted) {
 		peers->listener->lost(peers->listener, peer, -ECONNRESET);
 		contact_post_event(peers, peer, UDG_EVENT_PEER_RESTARTED, -ECONNRESET,
