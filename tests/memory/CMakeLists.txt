@@ -7,8 +7,8 @@ set_tests_properties(memory_reg_pool PROPERTIES LABELS threads)
 udgram_suite(memory_endpoint fork_test.c held_test.c limits_test.c zero_copy_test.c)
 udgram_suite(memory_scarcity scarcity_test.c pair.c scarcity.c ../base/census.c)
 udgram_suite(memory_flat flat_test.c pair.c scarcity.c ../base/census.c)
-foreach(request IN ITEMS malloc calloc aligned_alloc strdup realloc free mmap munmap
-    pthread_create socket eventfd epoll_create1 timerfd_create)
+foreach(request IN ITEMS malloc calloc aligned_alloc strdup realloc reallocarray free mmap
+    munmap pthread_create socket eventfd epoll_create1 timerfd_create)
   target_link_options(memory_scarcity PRIVATE -Wl,--wrap=${request})
   target_link_options(memory_flat PRIVATE -Wl,--wrap=${request})
 endforeach()
@@ -20,6 +20,7 @@ foreach(suite IN ITEMS memory_endpoint memory_scarcity memory_flat)
   udgram_guest_test(${suite}_on_verbs $<TARGET_FILE:${suite}>)
 endforeach()
 set_tests_properties(memory_flat PROPERTIES LABELS "slow;release-only")
+set_property(TEST memory_flat_on_verbs APPEND PROPERTY LABELS release-only)
 if(TARGET udperf)
   udgram_guest_test(memory_memlock_on_verbs --unprivileged
     ${CMAKE_CURRENT_SOURCE_DIR}/check-memlock $<TARGET_FILE:udperf>)

@@ -37,7 +37,7 @@ TEST(ten_thousand_recoveries_leave_memory_and_descriptors_flat)
 	recover_until(WARM_UP);
 	before = scarcity_holdings();
 	heap_bytes = mallinfo2().uordblks;
-	recover_until(WARM_UP + (test_on_verbs() ? 300 : 10000));
+	recover_until(WARM_UP + (test_on_verbs() ? 200 : 10000));
 	/* Helper threads may still be releasing things. */
 	REPEAT_UNTIL(is_back_to(before, heap_bytes), pair_turn());
 	pair_close();

@@ -93,6 +93,11 @@ WRAP(void *, realloc, (void *block, size_t size))
 	return block ? __real_realloc(block, size) : counted(__real_realloc(NULL, size));
 }
 
+WRAP(void *, reallocarray, (void *block, size_t count, size_t size))
+{
+	return __wrap_realloc(block, count * size);
+}
+
 WRAP(void, free, (void *block))
 {
 	blocks -= block != NULL;

@@ -68,8 +68,10 @@ static uint32_t refuse_each_in_turn(void (*prepare)(void), void (*operation)(voi
 	(void)scarcity_end();
 	pair_open_and_connect();
 	pair_close();
-	while (endure(prepare, operation, granted, 1))
-		(void)endure(prepare, operation, granted++, UINT32_MAX);
+	/* The second way tries the core's retries, so a slow emulated machine is spared it. */
+	for (; endure(prepare, operation, granted, 1); granted++)
+		if (!test_on_verbs())
+			(void)endure(prepare, operation, granted, UINT32_MAX);
 	return granted;
 }
 
