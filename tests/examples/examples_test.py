@@ -83,11 +83,6 @@ class Examples(unittest.TestCase):
             receiver.expect(text)
         self.assertEqual(receiver.process.wait(PATIENCE), 0)
 
-    def test_sender_with_no_receiver_fails_and_says_why(self):
-        sender = run("sender", ADDRESS, f"{ADDRESS}:{free_port()}", "hello")
-        self.assertEqual(sender.returncode, 1)
-        self.assertIn("sender: ", sender.stderr)
-
     def test_members_see_each_other_through_a_rebuild_and_see_who_goes(self):
         group = f"239.77.0.1:{free_port()}"
         alice = Service(self, "membership", ADDRESS, group, "alice", fault="wedge@200ms")
@@ -113,6 +108,13 @@ class Examples(unittest.TestCase):
             self.assertEqual(client.returncode, 0, client.stderr)
             self.assertEqual(client.stdout.splitlines(), [text.upper() for text in requests])
         self.assertEqual(server.end(signal.SIGTERM), 0)
+
+
+class Mistakes(unittest.TestCase):
+    def test_sender_with_no_receiver_fails_and_says_why(self):
+        sender = run("sender", ADDRESS, f"{ADDRESS}:{free_port()}", "hello")
+        self.assertEqual(sender.returncode, 1)
+        self.assertIn("sender: ", sender.stderr)
 
     def test_bad_arguments_get_one_line(self):
         for name, rest in (("receiver", []), ("sender", ["b:1", "text"]), ("request_reply", []),

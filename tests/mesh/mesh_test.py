@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -18,6 +19,8 @@ BACKEND = os.environ.get("UDGRAM_TEST_BACKEND", "udp")
 ADDRESS = os.environ.get("UDGRAM_TEST_ADDRESS", "127.0.0.1")
 MESH = [UDPERF, "mesh", "--backend", BACKEND, "--bind", ADDRESS]
 PATIENCE = 120
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+HAS_LAUNCHER = "UDPERF_HAS_PMIX" in os.environ and shutil.which("mpirun")
 
 
 def run(*command, status=0, **settings):
@@ -129,6 +132,20 @@ class Trouble(MeshCase):
         for pair in report["pairs"]:
             self.assertEqual(pair["lost"] is None, rank in (pair["from"], pair["to"]))
 
+    def test_receiver_that_pauses_is_not_overrun(self):
+        process = self.start(*MESH, "--json", "--local", "3", "-D", "1s", "-s", "64k", "-r", "128")
+        self.await_traffic(process)
+        rank = children(process.pid)[1]
+        os.kill(rank, signal.SIGSTOP)
+        time.sleep(0.5)
+        os.kill(rank, signal.SIGCONT)
+        self.assertEqual(json.loads(self.finish(process, 0)[0])["lost"], 0)
+
+    def test_rank_that_never_recovers_does_not_hang_a_counted_run(self):
+        report = mesh("--local", "3", "-n", "1000", "--wait", "2s", "--fault", "stall@0s",
+                      "--no-recovery")
+        self.check_suspect(report, 2, "did not recover")
+
     def test_ctrl_c_gives_the_report_so_far(self):
         process = self.start_local("-D", "1h")
         process.send_signal(signal.SIGINT)
@@ -218,8 +235,7 @@ class Hosts(MeshCase):
 
 
 class Launcher(MeshCase):
-    MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-              "--mca", "oob_tcp_if_include", "lo", "--mca", "plm", "isolated"]
+    MPIRUN = [*MPIRUN, "--mca", "oob_tcp_if_include", "lo", "--mca", "plm", "isolated"]
 
     def test_eight_ranks_report_56_pairs_and_the_one_with_the_fault(self):
         command = [*MESH, "--json", "-n", "1000"]
@@ -241,6 +257,53 @@ class Launcher(MeshCase):
                 os.kill(child, signal.SIGKILL)
         output = process.communicate(timeout=PATIENCE)[0]
         self.check_suspect(json.JSONDecoder().raw_decode(output[output.index("{"):])[0], 2, "died")
+
+
+class TwoMachines(MeshCase):
+    """Each is a set of namespaces that maps its own name to 127.0.1.1, as Debian does."""
+
+    ADDRESSES = {"alpha": "192.0.2.1", "beta": "192.0.2.2"}
+
+    def setUp(self):
+        super().setUp()
+        self.enter = {}
+        for name in self.ADDRESSES:
+            names = self.folder / name
+            names.write_text("127.0.0.1 localhost\n" + "".join(
+                f"{'127.0.1.1' if other == name else address} {other}\n"
+                for other, address in self.ADDRESSES.items()))
+            holder = self.start("unshare", "--net", "--mount", "--uts", "sh", "-ec",
+                                f"mount --bind {names} /etc/hosts; hostname {name}; "
+                                "ip link set lo up; echo ready; exec sleep 600")
+            self.assertEqual(holder.stdout.readline(), "ready\n")
+            self.enter[name] = ["nsenter", "--net", "--mount", "--uts", "--target", str(holder.pid)]
+        run(*self.enter["alpha"], "ip", "link", "add", "cable", "type", "veth", "peer", "name",
+            "cable", "netns", self.enter["beta"][-1])
+        for name, address in self.ADDRESSES.items():
+            run(*self.enter[name], "sh", "-ec",
+                f"ip address add {address}/24 dev cable; ip link set cable up")
+        self.command = [UDPERF, "mesh", "--backend", "udp", "--json", "-n", "100"]
+        self.hosts = self.folder / "hosts"
+        self.hosts.write_text("alpha slots=2\nbeta slots=2\n")
+
+    def check_report(self, output):
+        report = json.loads(output)
+        self.check_pairs(report, 4)
+        self.assertEqual([node["host"] for node in report["nodes"]], ["alpha"] * 2 + ["beta"] * 2)
+
+    def test_ranks_from_a_hosts_file_reach_each_other(self):
+        ranks = [self.start(*self.enter[name], *self.command, "--hosts", self.hosts, "--rank", str(rank))
+                 for rank, name in enumerate(("alpha", "alpha", "beta", "beta"))]
+        self.check_report(self.finish(ranks[0], 0)[0])
+
+    @unittest.skipUnless(HAS_LAUNCHER, "needs mpirun, and a udperf with PMIx")
+    def test_ranks_from_mpirun_reach_each_other(self):
+        shell = self.folder / "remote-shell"
+        shell.write_text(f'#!/bin/sh\nshift\nexec {" ".join(self.enter["beta"])} sh -c "$*"\n')
+        shell.chmod(0o755)
+        self.check_report(run(*self.enter["alpha"], *MPIRUN, "--mca", "plm_rsh_agent", shell,
+                              "--mca", "rtc_hwloc_vmhole", "none", "--hostfile", self.hosts,
+                              *self.command).stdout)
 
 
 class Doctor(unittest.TestCase):
@@ -298,6 +361,8 @@ class SoftRoce(MeshCase):
 
 
 if __name__ == "__main__":
-    if "Launcher" in sys.argv and not shutil.which("mpirun"):
+    if "Launcher" in sys.argv and not HAS_LAUNCHER:
+        sys.exit(77)
+    if "TwoMachines" in sys.argv and subprocess.call(["unshare", "--net", "--mount", "true"]) != 0:
         sys.exit(77)
     unittest.main()

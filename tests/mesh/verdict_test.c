@@ -13,7 +13,9 @@ static struct verdict verdict;
 
 static void start_clean(uint32_t count)
 {
-	results = (struct mesh_results){ .plan.ranks = count, .ranks = ranks, .pairs = pairs };
+	results = (struct mesh_results){ .plan = { .ranks = count, .size = 64 },
+					 .ranks = ranks,
+					 .pairs = pairs };
 	for (uint32_t i = 0; i < RANKS; i++)
 		ranks[i] = (struct rank_result){ .state = RANK_FINISHED };
 	for (uint32_t i = 0; i < RANKS * RANKS; i++)
@@ -75,6 +77,17 @@ TEST(uneven_overload_of_all_blames_no_rank)
 	for (uint32_t to = 0; to < RANKS; to++)
 		lose(EVERY_RANK, to, percent[to]);
 	check_verdict(NO_SUSPECT, "overload");
+}
+
+TEST(loss_from_messages_too_large_for_the_queues_blames_no_rank)
+{
+	start_clean(RANKS);
+	plan_fit_window(&results.plan, 512, 4072);
+	lose(EVERY_RANK, 3, 50);
+	check_verdict(3, "loses 50%");
+	results.plan.size = 1024 * 1024;
+	plan_fit_window(&results.plan, 512, 4072);
+	check_verdict(NO_SUSPECT, "raise --rx-depth");
 }
 
 TEST(bad_rank_shows_through_loss_that_all_share)

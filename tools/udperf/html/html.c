@@ -41,7 +41,7 @@ static const char style[] =
 	".grid{stroke:var(--edge)}.axis,.rule{stroke:var(--faint)}.rule{stroke-dasharray:4 3}\n"
 	".line{fill:none;stroke:var(--data);stroke-width:1.4;stroke-linejoin:round}\n"
 	".area{fill:var(--data);opacity:.12;pointer-events:none}.bar,.rate{fill:var(--data)}\n"
-	".loss{fill:var(--bad)}.unknown{fill:var(--faint)}\n"
+	".bar{shape-rendering:crispEdges}.loss{fill:var(--bad)}.unknown{fill:var(--faint)}\n"
 	".stalled{fill:var(--bad);background:var(--bad);opacity:.18}\n"
 	".recovering{fill:var(--good);background:var(--good);opacity:.6}\n"
 	".legend{margin:4px 0 0;font-size:12px;text-align:right}\n"
@@ -81,9 +81,9 @@ static void write_subtitle(FILE *page, const json_t *report)
 			    (unsigned)get_count(report, "ranks"));
 	else if (client && server)
 		markup_text(page, "%s to %s ", get_text(client, "host"), get_text(server, "host"));
-	markup_text(page, "on %s",
-		    get_text(run, "device")[0] ? get_text(run, "device")
-					       : get_text(run, "backend"));
+	markup_text(page, "on %s", get_text(run, "backend"));
+	if (get_text(run, "device")[0])
+		markup_text(page, " (%s)", get_text(run, "device"));
 	if (run == report)
 		markup_text(page, " · %s messages · %s", show_bytes(get_count(run, "size")).text,
 			    show_time(get_real(run, "seconds")).text);

@@ -6,7 +6,7 @@
 #include "tools/udperf/support/json.h"
 
 #define BUCKETS_IN_AN_OCTAVE 16
-#define QUEUE_HEADROOM 1.1
+#define QUEUE_HEADROOM 1.2
 
 static struct phrase label_ms(double ms)
 {
@@ -123,9 +123,9 @@ void section_timeline(FILE *page, const json_t *report)
 	chart_end(&chart);
 
 	chart.height = 150;
-	chart.y = axis_linear(fmax(fmax(depth, largest(timeline, "tx_outstanding")), 4) *
-				      QUEUE_HEADROOM,
-			      false, label_count);
+	chart.y = (struct axis){ .high = fmax(depth, 1) * QUEUE_HEADROOM,
+				 .step = ceil(fmax(depth, 1) / 2),
+				 .label = label_count };
 	string_format(bound, sizeof(bound), "depth %.0f", depth);
 	markup_element(page, "h2", "Sends outstanding (tx_outstanding)");
 	chart_begin(&chart, "Sends outstanding over time");
@@ -147,7 +147,7 @@ void section_latency(FILE *page, const json_t *report)
 	static const char *const marks[] = { "p50", "p99", "p999", "max" };
 	const json_t *histogram = json_object_get(report, "latency_histogram");
 	const json_t *latency = json_object_get(report, "latency_us");
-	const double bucket_ratio = exp2(1.0 / BUCKETS_IN_AN_OCTAVE);
+	const double bucket_ratio = 1 + 1.0 / BUCKETS_IN_AN_OCTAVE; /* at the widest */
 	double free_from = 0;
 	char text[96];
 

@@ -297,6 +297,8 @@ static int run_launched(const struct options *options)
 	struct udg_error error;
 	int status;
 
+	/* mpirun makes standard output a terminal, even when its own is a file. */
+	setenv("NO_COLOR", "1", 0);
 	if (!launcher_enter(&seat, &error))
 		return complain(STATUS_FAILED, &error);
 	seat.own_port = port_for_rank(options, seat.rank);

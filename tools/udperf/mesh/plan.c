@@ -23,8 +23,10 @@ struct mesh_plan plan_from_options(const struct options *options, uint32_t ranks
 void plan_fit_window(struct mesh_plan *plan, uint64_t rx_depth, uint64_t max_datagram_size)
 {
 	const uint64_t packets = (plan->size - 1) / larger(max_datagram_size, 1) + 1;
+	const uint64_t round = packets * (plan->ranks - 1);
 
-	plan->window = smaller(plan->window, larger(rx_depth / 2 / (plan->ranks - 1) / packets, 1));
+	plan->window = smaller(plan->window, larger(rx_depth / 2 / round, 1));
+	plan->overfull |= round > rx_depth && !plan->reliable;
 }
 
 json_t *plan_to_json(const struct mesh_plan *plan)

@@ -15,6 +15,7 @@ struct mesh_plan {
 	uint64_t iterations;  /* for each pair */
 	uint64_t rate;	      /* for each rank; or zero, and then `window` sets the pace */
 	uint64_t window;      /* messages that one sender may have on their way to one receiver */
+	bool overfull; /* one message from each sender is more than some receive queue holds */
 	bool incast;
 	bool reliable;
 	bool verify;

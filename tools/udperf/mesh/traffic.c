@@ -8,17 +8,23 @@
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/util.h"
 
-/* The stamp of a message: a credit flag, the sender's rank, and a sequence number. */
-#define STAMP_CREDIT (UINT64_C(1) << 63)
-#define STAMP_RANK_SHIFT 47
+/* The stamp of a message: its kind, the sender's rank, and a number. */
+#define STAMP_KIND_SHIFT 62
+#define STAMP_RANK_SHIFT 46
 #define STAMP_NUMBER_MASK ((UINT64_C(1) << STAMP_RANK_SHIFT) - 1)
 
 #define BURST_MAX 32
 #define CREDITS_IN_A_WINDOW 4
-/* Lost messages or credits would close a window for good, so each is forced open this often. */
+/* How long a window stays shut before its sender asks for credit. */
 #define NUDGE_INTERVAL (50 * MILLISECOND)
 /* A rank that was off its core must not make up for it in one burst that overruns the rest. */
 #define CATCH_UP_SECONDS 0.02
+
+enum stamp_kind {
+	STAMP_DATA,   /* with its sequence number */
+	STAMP_CREDIT, /* every number below this one has arrived or is lost */
+	STAMP_NUDGE   /* this many were sent, so if they or their credit were lost, credit them */
+};
 
 struct link {
 	udg_peer_id peer; /* zero if this rank has nothing to do with that one */
@@ -30,14 +36,27 @@ struct link {
 	uint64_t sending_ns;
 	bool made_headway; /* since the last nudge */
 
+	uint64_t creditable;
 	uint64_t credited;
+	bool nudged;
 	uint64_t corrupt;
 	struct sequence sequence;
 };
 
-static uint64_t make_stamp(const struct traffic *traffic, uint64_t number)
+static uint64_t make_stamp(const struct traffic *traffic, enum stamp_kind kind, uint64_t number)
 {
-	return (uint64_t)traffic->rank << STAMP_RANK_SHIFT | number;
+	return (uint64_t)kind << STAMP_KIND_SHIFT | (uint64_t)traffic->rank << STAMP_RANK_SHIFT |
+	       number;
+}
+
+static bool send_stamp(const struct traffic *traffic, const struct link *link, enum stamp_kind kind,
+		       uint64_t number)
+{
+	uint8_t message[STAMP_BYTES];
+
+	payload_stamp(message, make_stamp(traffic, kind, number));
+	return udg_send(traffic->endpoint, link->peer, message, sizeof(message), UDG_SEND_MORE) ==
+	       0;
 }
 
 bool traffic_init(struct traffic *traffic, struct udg_endpoint *endpoint,
@@ -126,38 +145,45 @@ void traffic_receive(struct traffic *traffic, const struct udg_incoming *message
 		return;
 
 	const uint64_t stamp = payload_sequence(message->data, message->length, 0);
-	const uint64_t other = (stamp & ~STAMP_CREDIT) >> STAMP_RANK_SHIFT;
+	const uint64_t other = (uint16_t)(stamp >> STAMP_RANK_SHIFT);
 	const uint64_t number = stamp & STAMP_NUMBER_MASK;
 	if (other >= traffic->plan.ranks)
 		return;
 
 	struct link *link = &traffic->links[other];
-	if (stamp & STAMP_CREDIT) {
+	switch (stamp >> STAMP_KIND_SHIFT) {
+	case STAMP_CREDIT:
 		link->limit = larger(link->limit, number + traffic->plan.window);
 		link->made_headway = true;
-		return;
+		break;
+	case STAMP_NUDGE:
+		link->creditable = larger(link->creditable, number);
+		link->nudged = true;
+		break;
+	default:
+		traffic->arrivals++;
+		if (message->length != traffic->plan.size ||
+		    (traffic->plan.verify &&
+		     !payload_intact(message->data, message->length, stamp)))
+			link->corrupt++;
+		else if (sequence_record(&link->sequence, number))
+			link->creditable = larger(link->creditable, number + 1);
 	}
-	traffic->arrivals++;
-	if (message->length != traffic->plan.size ||
-	    (traffic->plan.verify && !payload_intact(message->data, message->length, stamp)))
-		link->corrupt++;
-	else
-		sequence_record(&link->sequence, number);
 }
 
 /* A credit that cannot be sent now is still owed on the next turn. */
-static void send_credits(struct traffic *traffic, uint64_t worth_sending)
+static void send_credits(struct traffic *traffic)
 {
+	const uint64_t worth_sending = (traffic->plan.window - 1) / CREDITS_IN_A_WINDOW + 1;
+
 	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
 		struct link *link = &traffic->links[other];
-		uint8_t credit[STAMP_BYTES];
 
-		if (link->sequence.next - link->credited < worth_sending)
-			continue;
-		payload_stamp(credit, STAMP_CREDIT | make_stamp(traffic, link->sequence.next));
-		if (udg_send(traffic->endpoint, link->peer, credit, sizeof(credit),
-			     UDG_SEND_MORE) == 0)
-			link->credited = link->sequence.next;
+		if ((link->nudged || link->creditable - link->credited >= worth_sending) &&
+		    send_stamp(traffic, link, STAMP_CREDIT, link->creditable)) {
+			link->credited = link->creditable;
+			link->nudged = false;
+		}
 	}
 }
 
@@ -173,8 +199,8 @@ static void nudge_links(struct traffic *traffic, uint64_t now_ns)
 		else if (traffic->plan.iterations &&
 			 now_ns - link->headway_ns > traffic->patience_ns)
 			close_link(traffic, link, now_ns);
-		else
-			link->limit = larger(link->limit, link->sent + 1);
+		else if (link->open && link->sent >= link->limit)
+			send_stamp(traffic, link, STAMP_NUDGE, link->sent);
 		link->made_headway = false;
 	}
 	traffic->next_nudge_ns = now_ns + NUDGE_INTERVAL;
@@ -190,10 +216,12 @@ static int send_burst(struct traffic *traffic, struct link *link, uint64_t most)
 	int count = 0;
 
 	for (; (uint64_t)count < most && link->sent < limit; count++, link->sent++) {
+		const uint64_t stamp = make_stamp(traffic, STAMP_DATA, link->sent);
+
 		if (plan->verify)
-			payload_fill(traffic->payload, plan->size, make_stamp(traffic, link->sent));
+			payload_fill(traffic->payload, plan->size, stamp);
 		else
-			payload_stamp(traffic->payload, make_stamp(traffic, link->sent));
+			payload_stamp(traffic->payload, stamp);
 
 		const int result = udg_send(traffic->endpoint, link->peer, traffic->payload,
 					    plan->size, flags);
@@ -244,12 +272,11 @@ static int send_round(struct traffic *traffic, uint64_t due, uint64_t now_ns)
 int traffic_pump(struct traffic *traffic, uint64_t now_ns, struct udg_error *error)
 {
 	const struct mesh_plan *plan = &traffic->plan;
-	const bool nudging = now_ns >= traffic->next_nudge_ns;
 	const int idle_ms = NUDGE_INTERVAL / MILLISECOND;
 
 	if (!plan->rate)
-		send_credits(traffic, nudging ? 1 : (plan->window - 1) / CREDITS_IN_A_WINDOW + 1);
-	if (nudging)
+		send_credits(traffic);
+	if (now_ns >= traffic->next_nudge_ns)
 		nudge_links(traffic, now_ns);
 	if (plan->duration_ns && now_ns - traffic->start_ns >= plan->duration_ns)
 		traffic_stop(traffic, now_ns);

@@ -196,6 +196,7 @@ static double score_rank(struct jury *jury, uint32_t rank, enum symptom symptom,
 
 static bool loss_is_evidence(const struct jury *jury, uint32_t rank, enum direction direction)
 {
+	const struct mesh_plan *plan = &jury->results->plan;
 	uint64_t misses = 0;
 
 	for (uint32_t other = 0; other < jury->count; other++) {
@@ -203,8 +204,8 @@ static bool loss_is_evidence(const struct jury *jury, uint32_t rank, enum direct
 
 		misses += pair ? pair_misses(pair) : 0;
 	}
-	return misses >= MISSES_MIN &&
-	       (!jury->results->plan.rate || jury->scores[rank] >= FIXED_RATE_LOSS_MIN);
+	return misses >= MISSES_MIN && !plan->overfull &&
+	       (!plan->rate || jury->scores[rank] >= FIXED_RATE_LOSS_MIN);
 }
 
 static void judge_pairs(struct jury *jury, enum symptom symptom, enum direction direction)
@@ -268,10 +269,18 @@ static bool describe_bad_path(const struct mesh_results *results, uint64_t all_l
 	return false;
 }
 
+static bool can_overrun(const struct mesh_plan *plan)
+{
+	return plan->rate || plan->overfull;
+}
+
 static const char *shared_loss_cause(const struct mesh_plan *plan)
 {
+	if (plan->overfull)
+		return "One message from each rank overfills a receive queue: raise --rx-depth, "
+		       "lower --size, or add --reliable.";
 	if (plan->rate)
-		return "That is what overload looks like: lower --rate, or leave it out.";
+		return "It may be only overload: lower --rate, or leave it out.";
 	return plan->incast ? "Look at rank 0 and at what the paths to it share."
 			    : "Look at what the ranks share, such as a switch.";
 }
@@ -296,7 +305,8 @@ static void describe_no_suspect(const struct mesh_results *results, char *text, 
 	else if (totals.lost == 0)
 		string_format(text, capacity, "No loss and no stalls in %u pair%s.", totals.pairs,
 			      totals.pairs == 1 ? "" : "s");
-	else if (!describe_bad_path(results, totals.lost, text, capacity))
+	else if (can_overrun(&results->plan) ||
+		 !describe_bad_path(results, totals.lost, text, capacity))
 		string_format(text, capacity,
 			      "%" PRIu64 " messages (%.3g%%) were lost, and no rank stands out. %s",
 			      totals.lost, 100 * (double)totals.lost / (double)totals.sent,
