@@ -12,6 +12,8 @@ endif()
 # The same library without link-time optimisation, whose debug information abidw misreads.
 add_library(abi_subject SHARED $<TARGET_OBJECTS:udgram_objects>)
 target_link_libraries(abi_subject PRIVATE udgram_objects_usage)
+get_target_property(soversion udgram SOVERSION)
+set_target_properties(abi_subject PROPERTIES OUTPUT_NAME udgram SOVERSION ${soversion})
 target_link_options(abi_subject PRIVATE $<TARGET_PROPERTY:udgram,LINK_OPTIONS>)
 
 set(abi python3 ${CMAKE_CURRENT_SOURCE_DIR}/abi.py)
