@@ -5,7 +5,7 @@ project(udgram VERSION 0.1.0 LANGUAGES C
 option(UDGRAM_BUILD_TOOLS "Build udperf and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(UDGRAM_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(UDGRAM_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
-option(UDGRAM_LTO "Optimise the shared library as a whole in a Release build" OFF)
+option(UDGRAM_LTO "Optimise the shared library as a whole in a Release build" ON)
 option(UDGRAM_WERROR "Treat warnings as errors" OFF)
 option(UDGRAM_COVERAGE "Count the library's executed lines for gcov" OFF)
 set(UDGRAM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
