@@ -68,11 +68,12 @@ void perftest_print_row(const json_t *report, const struct options *options)
 	/* Its MB is 2^20 bytes. */
 	const double per_message = (double)options->size * (options->gigabits ? 8e-9 : 0x1p-20);
 	const double rate = get_real(report, "msgs_per_s");
+	const int decimals = rate * per_message < 1 ? 6 : 2;
 
 	if (options->command == COMMAND_LAT)
 		print_latency(report, iterations, options);
 	else
-		printf(" %-10" PRIu64 " %-14" PRIu64 " %-18.6f %-20.6f %.6f\n", options->size,
-		       iterations, get_real(report, "peak_msgs_per_s") * per_message,
-		       rate * per_message, rate / 1e6);
+		printf(" %-10" PRIu64 " %-14" PRIu64 " %-18.*f %-20.*f %.6f\n", options->size,
+		       iterations, decimals, get_real(report, "peak_msgs_per_s") * per_message,
+		       decimals, rate * per_message, rate / 1e6);
 }

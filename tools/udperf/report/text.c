@@ -9,6 +9,7 @@
 
 #define LINE_BYTES 512
 #define EVENTS_SHOWN 5
+#define NOTICE_INDENT 11
 #define LABEL "  %-11s"
 
 static struct phrase count_of(const json_t *object, const char *key)
@@ -81,7 +82,7 @@ void text_print_heading(const json_t *heading, const struct options *options)
 
 	string_format(line, sizeof(line), "udperf %s on %s: %s", get_text(heading, "test"),
 		      get_text(heading, "backend"),
-		      options->sweep ? "all sizes" : show_bytes(options->size).text);
+		      options->sweep ? "each size" : show_bytes(options->size).text);
 	if (!options->sweep)
 		string_append(line, sizeof(line), " messages");
 	if (options->iterations)
@@ -127,16 +128,18 @@ void text_print_notice(FILE *stream, const json_t *notice, const char *side, boo
 	const uint64_t type = get_count(notice, "type");
 	const bool good = type == UDG_EVENT_RECOVERED || type == UDG_EVENT_PEER_RETURNED;
 	char thread[32] = "";
+	char text[LINE_BYTES];
 
 	if (name_thread)
 		string_format(thread, sizeof(thread), " thread %s",
 			      count_of(notice, "thread").text);
-	console_line(stream, good ? TONE_GOOD : TONE_WARNING, "%7.2f s  %s%s: %s",
-		     get_real(notice, "at_ms") / 1e3, side, thread, get_text(notice, "message"));
+	string_format(text, sizeof(text), "%7.2f s  %s%s: %s", get_real(notice, "at_ms") / 1e3,
+		      side, thread, get_text(notice, "message"));
+	console_paragraph(stream, good ? TONE_GOOD : TONE_WARNING, NOTICE_INDENT, text);
 	for (const char *line = get_text(notice, "flight"); *line;) {
 		const size_t length = strcspn(line, "\n");
 
-		console_line(stream, TONE_PLAIN, "%11s%.*s", "", (int)length, line);
+		console_line(stream, TONE_PLAIN, "%*s%.*s", NOTICE_INDENT, "", (int)length, line);
 		line += length + (line[length] != '\0');
 	}
 }
@@ -189,15 +192,17 @@ static void print_reception(const json_t *report)
 static void print_event(const json_t *event)
 {
 	const bool recovered = json_is_number(json_object_get(event, "recover_ms"));
+	char noticed[64] = "at once";
 	char ending[96] = "not recovered";
 
+	if (get_real(event, "detect_ms") > 0)
+		string_format(noticed, sizeof(noticed), "in %s", ms_of(event, "detect_ms").text);
 	if (recovered)
 		string_format(ending, sizeof(ending), "recovered by %s in %s",
 			      get_text(event, "step"), ms_of(event, "recover_ms").text);
 	console_line(stdout, recovered ? TONE_GOOD : TONE_BAD,
-		     LABEL "%s on the %s at %.2f s: noticed in %s, %s", "",
-		     get_text(event, "cause"), get_text(event, "side"),
-		     get_real(event, "at_ms") / 1e3, ms_of(event, "detect_ms").text, ending);
+		     LABEL "%s %s at %.2f s: noticed %s, %s", "", get_text(event, "side"),
+		     get_text(event, "cause"), get_real(event, "at_ms") / 1e3, noticed, ending);
 }
 
 static void print_faults(const json_t *report)

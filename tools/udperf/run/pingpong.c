@@ -129,7 +129,7 @@ static void send_owed_replies(struct worker *worker)
 	}
 }
 
-/* The replies leave first, and the accounts are done while they travel. */
+/* Replies are posted when this returns, so reading the clock is left until after the turn. */
 static void receive_pings(struct udg_endpoint *endpoint, const struct udg_incoming *messages,
 			  size_t count, void *user)
 {
@@ -145,13 +145,23 @@ static void receive_pings(struct udg_endpoint *endpoint, const struct udg_incomi
 			continue;
 		if (exchange->owed_head - exchange->owed_tail < PINGS_REMEMBERED)
 			exchange->owed[exchange->owed_head++ % PINGS_REMEMBERED] = number;
-		send_owed_replies(worker);
 		sequence_record(&reception->sequence, number);
 	}
-	reception_time(reception, monotonic_ns(), count);
+	send_owed_replies(worker);
+	exchange->untimed += count;
+}
+
+static void after_pings(struct worker *worker)
+{
+	struct exchange *exchange = &worker->exchange;
+
+	if (exchange->untimed > 0)
+		reception_time(&worker->reception, worker->driver.now_ns, exchange->untimed);
+	exchange->untimed = 0;
+	send_owed_replies(worker);
 }
 
 const struct role role_pinger = { .originate = ping,
 				  .receive = receive_replies,
 				  .awaits_replies = true };
-const struct role role_ponger = { .receive = receive_pings, .catch_up = send_owed_replies };
+const struct role role_ponger = { .receive = receive_pings, .catch_up = after_pings };

@@ -25,6 +25,16 @@ uint64_t worker_origin_ns(const struct worker *worker)
 	return starts ? worker->start_ns : worker->reception.first_ns;
 }
 
+/* The heading has named the device already. */
+static const char *without_device(const char *message, const char *device)
+{
+	const size_t length = strlen(device);
+
+	if (strncmp(message, device, length) == 0 && strncmp(message + length, ": ", 2) == 0)
+		return message + length + 2;
+	return message;
+}
+
 static void notify(struct worker *worker, const struct udg_event *event)
 {
 	const uint64_t origin_ns = worker_origin_ns(worker);
@@ -33,7 +43,7 @@ static void notify(struct worker *worker, const struct udg_event *event)
 	put_real(notice, "at_ms", origin_ns ? to_ms(excess(event->time_ns, origin_ns)) : 0);
 	put_count(notice, "thread", worker->index);
 	put_count(notice, "type", event->type);
-	put_text(notice, "message", event->message ? event->message : udg_event_name(event->type));
+	put_text(notice, "message", without_device(event->message, worker->info.device));
 	if (worker->options->flight && event->type == UDG_EVENT_FAULT) {
 		char *record = flight_record_format(worker->driver.endpoint, UDG_FORMAT_TEXT);
 

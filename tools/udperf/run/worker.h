@@ -17,7 +17,7 @@ struct role {
 	/* NULL if nothing is sent to this side. `user` is the worker. */
 	void (*receive)(struct udg_endpoint *endpoint, const struct udg_incoming *messages,
 			size_t count, void *user);
-	/* Sends the replies that had to wait. NULL if this side does not reply. */
+	/* After each turn, does what had to wait. NULL if this side does not reply. */
 	void (*catch_up)(struct worker *worker);
 	bool awaits_replies; /* what it receives answers what it sent */
 };
@@ -38,6 +38,7 @@ struct exchange {
 	uint64_t owed[PINGS_REMEMBERED]; /* a ring of the numbers still to be answered */
 	uint64_t owed_head;
 	uint64_t owed_tail;
+	size_t untimed; /* pings that came in this turn */
 };
 
 struct worker {

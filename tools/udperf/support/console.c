@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define LINE_CAPACITY 1024
@@ -51,6 +52,25 @@ void console_line(FILE *stream, enum tone tone, const char *format, ...)
 	if (live_line[0])
 		draw_live(live_line);
 	pthread_mutex_unlock(&lock);
+}
+
+void console_paragraph(FILE *stream, enum tone tone, int indent, const char *text)
+{
+	struct winsize window = { 0 };
+	const bool wraps =
+		ioctl(fileno(stream), TIOCGWINSZ, &window) == 0 && window.ws_col > 4 * indent;
+	int margin = 0;
+
+	while (wraps && strlen(text) >= (size_t)(window.ws_col - margin)) {
+		const char *space = memrchr(text, ' ', (size_t)(window.ws_col - margin));
+
+		if (!space)
+			break;
+		console_line(stream, tone, "%*s%.*s", margin, "", (int)(space - text), text);
+		text = space + 1;
+		margin = indent;
+	}
+	console_line(stream, tone, "%*s%s", margin, "", text);
 }
 
 void console_error(const char *format, ...)

@@ -25,6 +25,9 @@ void console_error(const char *format, ...) PRINTF_LIKE(1);
 
 bool console_is_terminal(FILE *stream);
 
+/* On a terminal, breaks `text` between words and indents the further lines. */
+void console_paragraph(FILE *stream, enum tone tone, int indent, const char *text);
+
 /* Replaces the live line on a terminal; elsewhere it is an ordinary line of standard output. */
 void console_live(const char *line);
 void console_live_end(void);
