@@ -162,7 +162,7 @@ static bool rebind_send(struct udg_endpoint *endpoint, uint64_t send, bool give_
 	else if (peer && !peer->path && kind != TX_KIND_CONTROL && !give_up)
 		return false;
 	else
-		tx_ring_cancel(ring, send, -EHOSTUNREACH);
+		tx_ring_cancel(ring, send, peer ? -EHOSTUNREACH : -ECANCELED);
 	return true;
 }
 
