@@ -180,6 +180,7 @@ uint32_t reliable_tx_send(struct outflow *flow, uint32_t limit)
 	for (; sent < limit && reliable_tx_can_send(flow); sent++) {
 		if (window->probe_due) {
 			window->probe_due = false;
+			restart_timer(flow);
 			retransmit(flow, window->oldest);
 		} else if (window->lost) {
 			while (segment_at(window, cursor)->state != SEGMENT_LOST)
@@ -209,8 +210,14 @@ void reliable_tx_timeout(struct outflow *flow)
 		timer_set(flow->timers, &window->timer, window->deadline_ns);
 		return;
 	}
+	/* However long a recovery takes, the packet goes when it ends, and that restarts the timer.
+	 */
+	if (!peers->context->healthy) {
+		window->probe_due = true;
+		return;
+	}
 	/* A packet that is still in our own queue says nothing about the peer. */
-	if (peers->context->healthy && !segment_at(window, window->oldest)->outbound->in_ring) {
+	if (!segment_at(window, window->oldest)->outbound->in_ring) {
 		window->unacknowledged_ns += congestion_timeout_ns(streams, window->timeouts);
 		window->probe_due = true;
 		if (++window->timeouts == 2)
