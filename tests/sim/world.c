@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Not zero, which code under test may take to mean "never happened". */
-#define START_NS (1000 * NS_PER_S)
+/* A second before milliseconds wrap in 32 bits. */
+#define START_NS ((UINT64_C(1) << 32) * NS_PER_MS - NS_PER_S)
 
 struct allocation {
 	struct allocation *next;

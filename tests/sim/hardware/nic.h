@@ -14,7 +14,7 @@
 #define CONTRACT(nic, condition, what)                                                             \
 	REQUIRE(condition, "machine %u broke the device contract: %s", (nic)->machine->index, what)
 
-struct path {
+struct address_handle {
 	struct nic *nic;
 	struct fabric_address address;
 	uint32_t address_generation; /* of its own machine */
@@ -37,7 +37,7 @@ struct work_request {
 	uint64_t id;
 	const struct tx_desc *desc;
 	struct tx_desc posted; /* what *desc held then */
-	struct path *path;
+	struct address_handle *path;
 	uint32_t qpn;
 	uint32_t part_count;
 	struct tx_part parts[1 + DEVICE_GATHER_MAX];
@@ -127,7 +127,7 @@ struct nic {
 	/* The machine's, as of the last refresh. */
 	uint32_t address_generation;
 	uint32_t pkey_generation;
-	struct path self_handle;
+	struct address_handle self_handle;
 	struct device_path self;
 };
 
@@ -204,7 +204,7 @@ uint64_t nic_group_token(const struct nic *nic, const struct fabric_address *add
 /* resources.c: paths and registrations. */
 int nic_create_path(struct device *device, const struct route *route, struct device_path *path);
 void nic_destroy_path(struct device *device, struct device_path *path);
-bool path_leads_somewhere(const struct path *path);
+bool path_leads_somewhere(const struct address_handle *path);
 int nic_register_memory(struct device *device, const void *address, size_t length, bool writable,
 			struct device_region *region);
 void nic_deregister_memory(struct device *device, const struct device_region *region);

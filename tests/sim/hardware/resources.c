@@ -9,14 +9,14 @@ int nic_create_path(struct device *device, const struct route *route, struct dev
 	struct nic *nic = nic_on_helper(device);
 	const struct machine *to = machine_at(&route->address);
 	const int refusal = nic_refusal(nic);
-	struct path *handle;
+	struct address_handle *handle;
 
 	if (refusal)
 		return refusal;
 	TRACE(nic->machine, "make a path to [%d] QP %#x", to ? (int)to->index : -1,
 	      route->address.qpn);
 	handle = world_alloc(sizeof(*handle));
-	*handle = (struct path){
+	*handle = (struct address_handle){
 		.nic = nic,
 		.address = route->address,
 		.address_generation = nic->address_generation,
@@ -37,7 +37,7 @@ int nic_create_path(struct device *device, const struct route *route, struct dev
 void nic_destroy_path(struct device *device, struct device_path *path)
 {
 	struct nic *nic = nic_on_helper(device);
-	struct path *handle = path->handle;
+	struct address_handle *handle = path->handle;
 
 	CONTRACT(nic, handle && handle->nic == nic, "destroy_path() of another device's path");
 	CONTRACT(nic, !handle->destroyed, "a path destroyed twice");
@@ -47,7 +47,7 @@ void nic_destroy_path(struct device *device, struct device_path *path)
 	nic->machine->counts.paths--;
 }
 
-bool path_leads_somewhere(const struct path *path)
+bool path_leads_somewhere(const struct address_handle *path)
 {
 	const struct machine *to = machine_at(&path->address);
 

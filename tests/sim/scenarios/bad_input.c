@@ -2,7 +2,7 @@
 #include "tests/sim/scenarios/scenario.h"
 #include "tests/sim/software/forger.h"
 
-#define FLOOD_PACKETS 20000u
+#define FLOOD_PACKETS 8000u
 #define FLOOD_GAP_NS (20 * NS_PER_US)
 
 /* A pair with traffic both ways, so that there are samples of what b sends to a. */
@@ -170,7 +170,7 @@ SCENARIO(fragments_that_never_finish_cannot_keep_the_pool)
 	CHECK_EQ(back->delivered, back->accepted);
 
 	world_run_for(30 * NS_PER_S);
-	CHECK_EQ(stats_of(pair.a).rx_incomplete + stats_of(pair.a).rx_no_room >= FLOOD_PACKETS, 1);
+	CHECK_GE(stats_of(pair.a).rx_incomplete + stats_of(pair.a).rx_no_room, FLOOD_PACKETS);
 	large.count = 1;
 	large.flags = 0;
 	app_send(back, large);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "tests/sim/scenarios/scenario.h"
+#include "transport/endpoint/endpoint.h"
 
 static uint32_t given_up(const struct flow *flow)
 {
@@ -44,6 +45,30 @@ SCENARIO(nothing_is_lost_to_a_bad_fabric_and_a_stall_each_second)
 	CHECK_GE(stats_of(pair.a).stalls, ARRAY_SIZE(batches));
 }
 
+static struct peer_streams *streams_of(const struct flow *flow)
+{
+	return &peer_table_get(&flow->sender->endpoint->peers.table, flow->peer)->streams;
+}
+
+SCENARIO(sequence_numbers_wrap_around_under_loss)
+{
+	const struct pair pair = pair_start();
+	struct peer_streams *sender = streams_of(pair.flow);
+	struct peer_streams *receiver = streams_of(app_name(pair.b->process->app, pair.a));
+
+	send_reliable(pair.flow, 1);
+	cluster_settle(SETTLE_NS);
+	/* A stream always starts from zero, so this one is moved on while it is idle. */
+	sender->tx_next = receiver->rx_next = UINT32_MAX - 300;
+	sender->tx_serial = receiver->rx_serial = UINT32_MAX - 500;
+	fault_start(&pair.a->machine, FAULT_LOSS, FOR_GOOD);
+	fault_start(&pair.a->machine, FAULT_REORDERING, FOR_GOOD);
+	send_reliable(pair.flow, 1000);
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(pair.flow->outcomes[UDG_OUTCOME_OK], 1002);
+	CHECK_EQ(receiver->rx_next, 699);
+}
+
 SCENARIO(clean_fabric_sees_no_retransmission)
 {
 	const struct pair pair = pair_start();
@@ -84,6 +109,21 @@ SCENARIO(local_stall_does_not_count_against_the_peer)
 	CHECK_EQ(pair.flow->delivered, 301);
 	CHECK_EQ(given_up(pair.flow), 0);
 	CHECK_EQ(events(pair.a, UDG_EVENT_PEER_SILENT), 0);
+}
+
+SCENARIO(sender_sleeps_through_an_outage_and_sends_again_as_it_ends)
+{
+	const struct pair pair = pair_start();
+	uint64_t turns;
+
+	send_reliable(pair.flow, 1);
+	cluster_settle(SETTLE_NS);
+	fault_start(&pair.a->machine, FAULT_PORT_DOWN, 10 * NS_PER_S);
+	send_reliable(pair.flow, 5);
+	turns = pair.a->process->turns;
+	world_run_for(10 * NS_PER_S + 20 * NS_PER_MS);
+	CHECK_LE(pair.a->process->turns - turns, 1000);
+	CHECK_EQ(pair.flow->delivered, 7);
 }
 
 SCENARIO(pause_of_the_sender_is_not_taken_for_a_long_round_trip)

@@ -41,6 +41,31 @@ SCENARIO(cluster_of_512_loses_nothing_while_one_in_eight_has_a_fault)
 	}
 }
 
+SCENARIO(senders_that_outnumber_the_peer_table_all_get_through_in_turn)
+{
+	struct node *sink = cluster_add(&usual_quirks);
+	struct flow *flows[12];
+
+	sink->config.max_peers = 4;
+	app_start(sink);
+	for (uint32_t i = 0; i < ARRAY_SIZE(flows); i++) {
+		flows[i] = app_name(app_start(cluster_add(&usual_quirks)), sink);
+		send_reliable(flows[i], 50);
+		cluster_settle(SETTLE_NS);
+		CHECK_EQ(flows[i]->outcomes[UDG_OUTCOME_OK], 50);
+	}
+	/* One that was evicted learns so at the cost of a message, and is then heard again. */
+	for (uint32_t i = 0; i < ARRAY_SIZE(flows); i++) {
+		for (int attempt = 0; attempt < 2; attempt++) {
+			send_reliable(flows[i], 1);
+			cluster_settle(SETTLE_NS);
+		}
+		CHECK_GE(flows[i]->delivered, 51);
+		CHECK_EQ(flows[i]->outcomes[UDG_OUTCOME_OK], flows[i]->delivered);
+	}
+	CHECK_GE(stats_of(sink).peers_evicted, ARRAY_SIZE(flows) - 4);
+}
+
 SCENARIO(incast_of_100_to_1_backs_off_and_loses_nothing)
 {
 	struct node *sink = cluster_add(&usual_quirks);

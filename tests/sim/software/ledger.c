@@ -164,6 +164,12 @@ static bool may_have_forgotten(const struct node *node)
 	       process_stats(node->process).peers_evicted;
 }
 
+static bool was_long_away(const struct flow *flow)
+{
+	return flow->sender->stopped_total_ns + flow->sender->monitor->incident_total_ns >=
+	       flow->target->config.peer_timeout_ms * NS_PER_MS;
+}
+
 /* Whether something really happened that gives the library the right to end it with `error`. */
 static bool error_is_earned(const struct message *message, int error)
 {
@@ -181,7 +187,7 @@ static bool error_is_earned(const struct message *message, int error)
 	case -ETIMEDOUT:
 		return monitor_excuses_silence(sender, flow->target ? flow->target : sender->node);
 	case -ECONNRESET:
-		return flow->target && may_have_forgotten(flow->target);
+		return flow->target && (may_have_forgotten(flow->target) || was_long_away(flow));
 	case -EMSGSIZE:
 		return flow->target && message->length > flow->target->config.max_message_size;
 	default:

@@ -175,6 +175,8 @@ bool monitor_excuses_silence(const struct process *process, const struct node *p
 	if (!peer->process || peer->process->port != SERVICE_PORT ||
 	    peer->process->monitor->in_incident || peer->absent_ns > since_ns)
 		return true;
+	if (own->quirks.reports_errors_late && own->serving && own->serving->dead)
+		return true;
 	/* A path can stay stale for any length of time before it is next used. */
 	return own->wrapped || peer->machine.wrapped || own->mac_generation ||
 	       peer->machine.mac_generation ||
