@@ -52,7 +52,7 @@ static void settle(struct feed *feed, const struct feed_owner *owner, enum tx_st
  */
 static bool replace_refused(struct feed *feed, int error)
 {
-	const uint64_t index = feed->posted & feed->mask;
+	const uint64_t index = feed_index(feed, feed->posted);
 
 	if (error == -ENODEV)
 		feed->error = error;
@@ -71,9 +71,9 @@ void feed_post(struct feed *feed)
 	if (feed->posted == feed->staged)
 		return;
 	/* The send that the transport signalled next may be one that never gets here. */
-	feed->descs[(feed->staged - 1) & feed->mask].flags |= TX_SIGNALLED;
+	feed->descs[feed_index(feed, feed->staged - 1)].flags |= TX_SIGNALLED;
 	while (feed->posted != feed->staged) {
-		const uint64_t index = feed->posted & feed->mask;
+		const uint64_t index = feed_index(feed, feed->posted);
 		const uint32_t count =
 			(uint32_t)MIN(feed->staged - feed->posted, feed->mask + 1 - index);
 		int error = 0;
@@ -94,10 +94,13 @@ static void retire(struct feed *feed, const struct tx_completion *completion)
 	/* One from before a reset may yet come. */
 	if (completion->id < feed->tail || completion->id >= feed->posted)
 		return;
-	while (feed->tail < completion->id)
-		settle(feed, &feed->owners[feed->tail++ & feed->mask], earlier, 0);
-	settle(feed, &feed->owners[feed->tail++ & feed->mask], completion->status,
+	for (uint64_t id = feed->tail; id < completion->id; id++)
+		settle(feed, &feed->owners[feed_index(feed, id)], earlier, 0);
+	settle(feed, &feed->owners[feed_index(feed, completion->id)], completion->status,
 	       completion->detail);
+	feed->tail = completion->id + 1;
+	if (feed->tail == feed->staged)
+		feed->origin = feed->tail;
 }
 
 bool feed_reap(struct feed *feed)
@@ -119,9 +122,9 @@ bool feed_reap(struct feed *feed)
 void feed_abandon(struct feed *feed)
 {
 	for (; feed->tail != feed->staged; feed->tail++)
-		if (feed->owners[feed->tail & feed->mask].packet)
+		if (feed->owners[feed_index(feed, feed->tail)].packet)
 			delay_line_release(feed->line,
-					   feed->owners[feed->tail & feed->mask].packet);
+					   feed->owners[feed_index(feed, feed->tail)].packet);
 	feed->posted = feed->staged;
 	feed->error = 0;
 }

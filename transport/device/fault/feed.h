@@ -28,6 +28,8 @@ struct feed {
 	struct tx_desc *descs;
 	struct feed_owner *owners;
 	uint64_t mask;
+	uint64_t origin; /* the id at index zero: an empty ring starts over, so a batch seldom wraps
+			  */
 	uint64_t staged;
 	uint64_t posted;
 	uint64_t tail;
@@ -39,6 +41,11 @@ struct feed {
 struct feed *feed_create(struct device *inner, struct delay_line *line, uint32_t depth);
 void feed_destroy(struct feed *feed);
 
+static inline uint64_t feed_index(const struct feed *feed, uint64_t id)
+{
+	return (id - feed->origin) & feed->mask;
+}
+
 static inline bool feed_has_room(const struct feed *feed)
 {
 	return feed->staged - feed->tail < feed->depth;
@@ -48,7 +55,7 @@ static inline bool feed_has_room(const struct feed *feed)
 static inline void feed_stage(struct feed *feed, const struct tx_desc *desc,
 			      const struct device_path *path, struct feed_owner owner)
 {
-	const uint64_t index = feed->staged++ & feed->mask;
+	const uint64_t index = feed_index(feed, feed->staged++);
 
 	feed->descs[index] = *desc;
 	feed->descs[index].path = path;

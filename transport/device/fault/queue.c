@@ -184,6 +184,31 @@ static bool issue(struct fault_queue *queue, struct fault_send *send, uint64_t n
 	return true;
 }
 
+/* The usual case, kept apart from issue() for speed: no fault is in force. */
+static void pass_unharmed(struct fault_queue *queue)
+{
+	const uint32_t generation = atomic_load(&queue->handles->generation);
+	struct feed feed = *queue->feed;
+	uint32_t next = queue->issued;
+
+	for (const uint32_t head = queue->head; next != head && feed_has_room(&feed); next++) {
+		struct fault_send *send = &queue->sends[next & queue->mask];
+		const struct fault_path *path = send->desc->path->handle;
+
+		if (!path || path->generation != generation)
+			break;
+		feed_stage(&feed, send->desc, &path->inner, (struct feed_owner){ .send = send });
+	}
+	queue->feed->staged = feed.staged;
+	queue->issued = next;
+}
+
+static bool is_sound(const struct fault_queue *queue)
+{
+	return queue->state == QP_STATE_READY && !fault_schedule_active(&queue->plan->schedule) &&
+	       !fault_plan_spoils_fabric(queue->plan);
+}
+
 void fault_queue_pump(struct fault_queue *queue)
 {
 	const bool needs_time =
@@ -193,6 +218,8 @@ void fault_queue_pump(struct fault_queue *queue)
 
 	do {
 		feed_from_line(queue, now_ns);
+		if (queue->issued != queue->head && is_sound(queue))
+			pass_unharmed(queue);
 		while (queue->issued != queue->head &&
 		       issue(queue, &queue->sends[queue->issued & queue->mask], now_ns))
 			queue->issued++;
@@ -220,39 +247,44 @@ uint64_t fault_queue_deadline_ns(const struct fault_queue *queue)
 	return MAX(due_ns, clock_now(queue->plan->clock) + FULL_FEED_RETRY_NS);
 }
 
-static bool has_own_completion(const struct fault_send *send)
-{
-	return send->signalled || send->completion.status != TX_STATUS_OK;
-}
-
 bool fault_queue_has_completions(const struct fault_queue *queue)
 {
-	for (uint32_t i = queue->tail; i != queue->issued && queue->sends[i & queue->mask].done;
-	     i++)
-		if (has_own_completion(&queue->sends[i & queue->mask]))
-			return true;
+	for (uint32_t i = queue->tail; i != queue->issued; i++) {
+		const struct fault_send *send = &queue->sends[i & queue->mask];
+
+		if (!send->done || send->signalled || send->completion.status != TX_STATUS_OK)
+			return send->done;
+	}
 	return false;
 }
 
 uint32_t fault_queue_take_completions(struct fault_queue *queue, struct tx_completion *completions,
 				      uint32_t max)
 {
+	const struct tx_completion *good = NULL; /* the newest of a run, which speaks for it all */
+	const struct fault_send *const sends = queue->sends;
+	const uint32_t issued = queue->issued;
+	const uint32_t mask = queue->mask;
+	uint32_t tail = queue->tail;
 	uint32_t count = 0;
 
-	for (; queue->tail != queue->issued; queue->tail++) {
-		const struct fault_send *send = &queue->sends[queue->tail & queue->mask];
+	for (; tail != issued && sends[tail & mask].done && count < max; tail++) {
+		const struct fault_send *send = &sends[tail & mask];
 
-		if (!send->done)
-			break;
-		if (!has_own_completion(send))
+		if (likely(send->completion.status == TX_STATUS_OK)) {
+			good = send->signalled ? &send->completion : good;
 			continue;
-		if (count > 0 && send->completion.status == TX_STATUS_OK &&
-		    completions[count - 1].status == TX_STATUS_OK)
-			count--;
+		}
+		if (good)
+			completions[count++] = *good;
+		good = NULL;
 		if (count == max)
 			break;
 		completions[count++] = send->completion;
 	}
+	if (good)
+		completions[count++] = *good;
+	queue->tail = tail;
 	return count;
 }
 
