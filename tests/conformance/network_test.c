@@ -162,6 +162,18 @@ NETWORK_TEST(a_group_reaches_another_host_in_both_families)
 	node_send_until_heard(v6, node_join(v6, GROUP6, 0), v6);
 }
 
+NETWORK_TEST(a_raw_member_with_no_bind_does_not_hear_itself)
+{
+	struct node *a = node_open(&(struct udg_config){ .bind = "", .flags = UDG_RAW });
+	struct node *b = node_open(&(struct udg_config){ .bind = NEAR, .flags = UDG_RAW });
+	const udg_peer_id groups[] = { node_join(a, GROUP4, 0), node_join(b, GROUP4, 0) };
+
+	node_send_until_heard(a, groups[0], b);
+	node_send(b, groups[1], 1, 100, 0);
+	RUN_UNTIL(a->last.length == 100);
+	CHECK_EQ(a->received, 1);
+}
+
 NETWORK_TEST(a_lost_route_fails_sends_and_they_resume_when_it_returns)
 {
 	struct node *a = node_open(&(struct udg_config){ .bind = NEAR });

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "tests/device/rig.h"
+#include "transport/device/fault/wrapper.h"
 
 #define MS NS_PER_MS
 
@@ -310,6 +311,40 @@ RIG_TEST(a_completion_that_the_wrapper_made_is_not_slept_through)
 	CHECK_EQ(DEVICE_DO(a, take_wakeups), WAKE_SEND);
 	CHECK_EQ(rig_poll_send(a), 1);
 	CHECK(a->device->deadline_ns == TIME_NEVER);
+}
+
+static const struct device_ops *real_ops;
+
+static uint32_t refuse_odd_lengths(struct device *device, const struct tx_desc *descs,
+				   uint32_t count, uint64_t first_id, int *error)
+{
+	uint32_t good = 0;
+
+	while (good < count && descs[good].length % 2 == 0)
+		good++;
+	*error = -EINVAL;
+	return good ? real_ops->post_send(device, descs, good, first_id, error) : 0;
+}
+
+RIG_TEST(a_packet_that_the_inner_device_refuses_fails_alone)
+{
+	static struct device_ops choosy;
+	struct device *inner;
+
+	open_pair("");
+	inner = to_fault(a->device)->inner;
+	real_ops = inner->ops;
+	choosy = *real_ops;
+	choosy.post_send = refuse_odd_lengths;
+	inner->ops = &choosy;
+	for (uint32_t length = 64; length < 68; length++)
+		rig_prepare(a, path, length);
+	rig_post_prepared(a, 4);
+	TURN_UNTIL(a->tail == 4 && b->received == 2);
+	CHECK_EQ(a->outcomes[TX_STATUS_FAILED], 2);
+	CHECK_EQ(a->last_failed, 3);
+	check_healthy();
+	CHECK_EQ(a->received, 0);
 }
 
 RIG_TEST(registration_fails_beyond_the_limit_and_works_again_below_it)

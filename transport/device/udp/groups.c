@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
+
+#include "transport/device/udp/path.h"
 
 #define QUIET_LOOK_INTERVAL_NS (10 * NS_PER_US)
 
@@ -11,6 +14,8 @@ struct udp_group {
 	struct list link;
 	uint64_t token;
 	int fd;
+	struct fabric_address echo_source; /* of our own packets, as they come back */
+	struct fabric_address identity;
 };
 
 void udp_groups_init(struct udp_groups *groups)
@@ -68,6 +73,8 @@ int udp_groups_join(struct udp_groups *groups, const struct udp_site *site, int 
 	if (!group)
 		return -ENOMEM;
 	group->token = token;
+	group->echo_source = udp_source_towards(site, address);
+	group->identity = udp_fabric_address(&site->bound);
 	group->fd = udp_socket_create(site, address->any.sa_family);
 	result = group->fd;
 	if (result < 0)
@@ -101,6 +108,18 @@ void udp_groups_leave(struct udp_groups *groups, uint64_t token)
 	}
 }
 
+/* A raw endpoint knows its own packets only by their source, so that must be the device's. */
+static uint32_t read_group(const struct udp_group *group, struct udp_receiver *receiver,
+			   struct rx_train *trains, uint32_t max)
+{
+	const uint32_t count = udp_receiver_read(receiver, group->fd, group->token, trains, max);
+
+	for (uint32_t i = 0; i < count; i++)
+		if (memcmp(&trains[i].source, &group->echo_source, sizeof(group->echo_source)) == 0)
+			trains[i].source = group->identity;
+	return count;
+}
+
 uint32_t udp_groups_read(struct udp_groups *groups, struct udp_receiver *receiver,
 			 struct rx_train *trains, uint32_t max)
 {
@@ -113,12 +132,9 @@ uint32_t udp_groups_read(struct udp_groups *groups, struct udp_receiver *receive
 		return 0;
 	/* epoll takes the ready sockets in turn, and each that it names gets an equal share. */
 	ready = epoll_wait(groups->epoll_fd, events, (int)MIN(max, UDP_RECEIVE_SLOTS), 0);
-	for (int i = 0; i < ready; i++) {
-		const struct udp_group *group = events[i].data.ptr;
-
-		count += udp_receiver_read(receiver, group->fd, group->token, &trains[count],
-					   max / (uint32_t)ready);
-	}
+	for (int i = 0; i < ready; i++)
+		count += read_group(events[i].data.ptr, receiver, &trains[count],
+				    max / (uint32_t)ready);
 	if (ready <= 0)
 		groups->next_look_ns = now_ns + QUIET_LOOK_INTERVAL_NS;
 	return count;

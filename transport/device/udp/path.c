@@ -28,30 +28,52 @@ int udp_route_find(const struct udp_site *site, const union netaddr *name, struc
 	return 1;
 }
 
-/* The payload that fits the route's MTU. Connecting a UDP socket looks it up and sends nothing. */
+/* A socket to ask about the route. Connecting a UDP socket looks it up and sends nothing. */
+static int open_route(const struct udp_site *site, const union netaddr *to)
+{
+	const int fd = udp_socket_create(site, to->any.sa_family);
+	union netaddr from = site->bound;
+	int error;
+
+	if (fd < 0)
+		return fd;
+	netaddr_set_port(&from, 0);
+	if ((netaddr_is_wildcard(&from) || bind(fd, &from.any, netaddr_length(&from)) == 0) &&
+	    connect(fd, &to->any, netaddr_length(to)) == 0)
+		return fd;
+	error = errno == EINVAL ? -ENETUNREACH : -errno; /* from loopback to elsewhere */
+	close(fd);
+	return error;
+}
+
 static int find_payload_limit(const struct udp_site *site, const union netaddr *to)
 {
 	const bool v4 = to->any.sa_family == AF_INET;
 	const size_t headers =
 		sizeof(struct udphdr) + (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
-	const int fd = udp_socket_create(site, to->any.sa_family);
-	union netaddr from = site->bound;
+	const int fd = open_route(site, to);
 	int mtu = 0;
 	socklen_t length = sizeof(mtu);
-	int result;
 
 	if (fd < 0)
 		return fd;
-	netaddr_set_port(&from, 0);
-	if ((!netaddr_is_wildcard(&from) && bind(fd, &from.any, netaddr_length(&from)) < 0) ||
-	    connect(fd, &to->any, netaddr_length(to)) < 0 ||
-	    getsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU, &mtu, &length) <
-		    0)
-		result = errno == EINVAL ? -ENETUNREACH : -errno; /* from loopback to elsewhere */
-	else
-		result = MAX(mtu - (int)headers, (int)DEVICE_MTU_MIN);
+	(void)getsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU, &mtu, &length);
 	close(fd);
-	return result;
+	return MAX(mtu - (int)headers, (int)DEVICE_MTU_MIN);
+}
+
+struct fabric_address udp_source_towards(const struct udp_site *site, const union netaddr *to)
+{
+	const int fd = open_route(site, to);
+	union netaddr source = site->bound;
+	socklen_t length = sizeof(source);
+
+	if (fd >= 0) {
+		(void)getsockname(fd, &source.any, &length);
+		close(fd);
+	}
+	netaddr_set_port(&source, netaddr_port(&site->bound));
+	return udp_fabric_address(&source);
 }
 
 int udp_path_create(const struct udp_site *site, const struct route *route, uint32_t scope_id,

@@ -14,6 +14,9 @@ struct udp_path {
 /* A wildcard stands for this host, as it does for the kernel. */
 struct fabric_address udp_fabric_address(const union netaddr *address);
 
+/* Where packets to `to` appear to come from. With a wildcard bind, the route decides. */
+struct fabric_address udp_source_towards(const struct udp_site *site, const union netaddr *to);
+
 int udp_route_find(const struct udp_site *site, const union netaddr *name, struct route *route);
 
 /* `scope_id` serves for a link-local address whose route names no interface. */
