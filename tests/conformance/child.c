@@ -22,7 +22,7 @@ bool is_child(void)
 /* The channel is the child's standard input. */
 struct child child_start(const char *test)
 {
-	char *const words[] = { "env", ROLE "=1", program_invocation_name, (char *)test, NULL };
+	char *const words[] = { "env", (ROLE "=1"), program_invocation_name, (char *)test, NULL };
 	posix_spawn_file_actions_t actions;
 	struct child child;
 	int ends[2];

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/device/kernel.h"
 #include "tests/device/rig.h"
@@ -238,6 +239,21 @@ RIG_TEST(with_no_bind_both_families_are_served_and_ipv4_looks_the_same)
 		CHECK(memcmp(&a->last_train.source, &b->device->identity.address,
 			     sizeof(struct fabric_address)) == 0);
 	}
+}
+
+RIG_TEST(no_other_socket_can_share_the_port_after_a_rebuild_or_a_join)
+{
+	const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	const union netaddr *bound;
+
+	a = rig_open(NULL);
+	bound = &a->device->identity.bound;
+	CHECK_EQ(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)), 0);
+	rig_rebuild(a);
+	CHECK_EQ(bind(fd, &bound->any, netaddr_length(bound)), -1);
+	rig_join(a, test_group().text, 1);
+	CHECK_EQ(bind(fd, &bound->any, netaddr_length(bound)), -1);
+	close(fd);
 }
 
 RIG_TEST(an_address_that_cannot_be_reached_is_refused)

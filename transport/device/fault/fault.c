@@ -227,7 +227,8 @@ static int fault_query(struct device *device, struct device_state *state)
 	if (fault_is_active(fault->plan, FAULT_QP_ERROR) ||
 	    fault_is_active(fault->plan, FAULT_CQ_ERROR))
 		state->qp = QP_STATE_ERROR;
-	else if (state->qp == QP_STATE_READY)
+	else if (fault->queue.state != QP_STATE_READY &&
+		 (state->qp == QP_STATE_READY || state->qp == QP_STATE_PAUSED))
 		state->qp = fault->queue.state;
 	if (fault_is_active(fault->plan, FAULT_PORT_DOWN))
 		state->port_up = false;

@@ -109,7 +109,7 @@ bool fault_device_enter(struct fault_device *fault)
 
 bool fault_device_owes_wakeup(const struct fault_device *fault)
 {
-	return fault->send_armed && !fault_device_holds_cqes(fault) &&
+	return fault->send_armed && !fault->queue.feed->error && !fault_device_holds_cqes(fault) &&
 	       !fault_is_active(fault->plan, FAULT_EVENT_LOST) &&
 	       fault_queue_has_completions(&fault->queue);
 }
