@@ -129,6 +129,12 @@ static void heal(const struct schedule *schedule)
 	cluster_settle(SETTLE_LIMIT_NS);
 }
 
+/* With no shared receive queue, parked queues can have every slot until they are destroyed. */
+static bool may_be_deaf(const struct process *process)
+{
+	return process->node->machine.counts.parked && !process->info.shared_receive_queue;
+}
+
 /* Sends until one message gets through, for long enough to find out each stale thing in turn. */
 static void prove_flow(const struct schedule *schedule, struct flow *flow, uint32_t flags,
 		       const struct app *listener)
@@ -138,8 +144,7 @@ static void prove_flow(const struct schedule *schedule, struct flow *flow, uint3
 		TRIES_MAX * NS_PER_MS * (config->peer_timeout_ms + config->resolve_timeout_ms);
 	const uint64_t received = listener->received;
 
-	for (uint64_t waited_ns = 0; listener->received == received;
-	     waited_ns += schedule->timeout_ns) {
+	for (uint64_t waited_ns = 0; listener->received == received;) {
 		REQUIRE(waited_ns < patience_ns,
 			"machine %u never again hears machine %u (%s, flags %#x)",
 			listener->process->node->machine.index, flow->sender->node->machine.index,
@@ -148,6 +153,8 @@ static void prove_flow(const struct schedule *schedule, struct flow *flow, uint3
 		cluster_settle(SETTLE_LIMIT_NS);
 		if (listener->received == received)
 			world_run_for(schedule->timeout_ns);
+		if (!may_be_deaf(flow->sender) && !may_be_deaf(listener->process))
+			waited_ns += schedule->timeout_ns;
 	}
 }
 
