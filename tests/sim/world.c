@@ -83,7 +83,7 @@ void sim_timer_start(struct sim_timer *timer, uint64_t at_ns)
 {
 	if (heap_count + 1 >= heap_room) {
 		heap_room = MAX(2 * heap_room, 256);
-		heap = reallocarray(heap, heap_room, sizeof(*heap));
+		heap = reallocarray(heap, heap_room, sizeof(struct sim_timer *));
 		REQUIRE(heap, "out of memory");
 	}
 	timer->at_ns = MAX(at_ns, world.now_ns);

@@ -59,9 +59,9 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 		struct peer_listener *listener);
 void peers_fini(struct peers *peers);
 
-int peers_add_named(struct peers *peers, const char *name, struct peer **peer,
+int peers_add_named(struct peers *peers, const char *text, struct peer **peer,
 		    struct udg_error *error);
-int peers_add_group(struct peers *peers, const char *name, bool hears_self, struct peer **peer,
+int peers_add_group(struct peers *peers, const char *text, bool hears_self, struct peer **peer,
 		    struct udg_error *error);
 int peers_add_raw(struct peers *peers, const struct fabric_address *address, uint32_t qkey,
 		  struct peer **peer, struct udg_error *error);

@@ -127,7 +127,7 @@ static int start(struct device *device, const struct queue_config *config, struc
 		.shared_receive_queue = machine->quirks.shared_receive_queue,
 	};
 	nic->slot_depth = config->rx_depth;
-	nic->lent = world_alloc(nic->slot_depth * sizeof(*nic->lent));
+	nic->lent = world_alloc(nic->slot_depth * sizeof(struct rx_slot *));
 	receive_queue_init(&nic->srq, nic);
 	nic->address_generation = machine->address_generation;
 	nic->pkey_generation = machine->pkey_generation;

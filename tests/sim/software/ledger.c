@@ -90,7 +90,7 @@ struct message *ledger_add(struct flow *flow, uint32_t length, uint32_t flags)
 
 	if (message_count == message_room) {
 		message_room = MAX(2 * message_room, 1024);
-		messages = reallocarray(messages, message_room, sizeof(*messages));
+		messages = reallocarray(messages, message_room, sizeof(struct message *));
 		REQUIRE(messages, "out of memory");
 	}
 	messages[message_count++] = message;
