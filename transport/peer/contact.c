@@ -40,6 +40,7 @@ void contact_post_event(struct peers *peers, const struct peer *peer, enum udg_e
 static void search(struct peers *peers, struct peer *peer, enum search_start start)
 {
 	peer->asking.searched_at_ms = now_ms(peers);
+	peer->asking.hindered = !peers->context->healthy;
 	search_start(peers, peer, start);
 }
 
@@ -257,6 +258,13 @@ static bool greeting_has_left(const struct peers *peers, const struct peer *peer
 			       !wire_is_newer(peer->asking.hello_end, (uint32_t)peers->ring->tail));
 }
 
+/* A request that met our own trouble may sit out the CM's long retries, so it is made again. */
+static bool resolve_is_stuck(const struct peers *peers, const struct peer *peer, uint32_t since_ms)
+{
+	return (peer->asking.hindered && peers->context->healthy) ||
+	       (!peer->is_group && since_ms >= RESOLVE_PATIENCE_MS);
+}
+
 static void search_again_if_due(struct peers *peers, struct peer *peer)
 {
 	const uint32_t since_ms = now_ms(peers) - peer->asking.searched_at_ms;
@@ -265,8 +273,7 @@ static void search_again_if_due(struct peers *peers, struct peer *peer)
 	/* With no path at all there is nothing else to try, so look as often as we would greet. */
 	if (peer->phase == SEARCH_IDLE && (since_ms >= pause_ms || !peer->path))
 		search(peers, peer, since_ms >= pause_ms ? SEARCH_FROM_HOST : SEARCH_FROM_ADDRESS);
-	else if (peer->phase == SEARCH_RESOLVE && !peer->is_group &&
-		 since_ms >= RESOLVE_PATIENCE_MS)
+	else if (peer->phase == SEARCH_RESOLVE && resolve_is_stuck(peers, peer, since_ms))
 		search(peers, peer, SEARCH_FROM_HOST);
 }
 
@@ -279,6 +286,7 @@ static void ask_again(struct peers *peers, struct peer *peer)
 	const uint32_t longest_ms = is_lost ? quiet_ms(peers) : limit_ms / GREETINGS_PER_TIMEOUT;
 	struct peer_asking *asking = &peer->asking;
 
+	peer->asking.hindered |= !peers->context->healthy;
 	if (greeting_has_left(peers, peer)) {
 		asking->waited_ms += asking->interval_ms;
 		if (peer->path)
