@@ -1,13 +1,15 @@
 """udgram's own runs: udperf, and the small programs for what udperf does not show."""
 import json
 import os
+import shutil
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import callgrind
 from harness import (Bench, BenchError, Command, Contender, Figures, free_port, pair, run_alone,
-                     run_pair)
+                     run_pair, started, two_cores)
 from others import PROFILED_SENDS
 
 SOAK_FAULTS = ",".join([
@@ -59,11 +61,18 @@ def profile_both_sides(bench: Bench) -> Figures:
     def path(side: str, length: str) -> Path:
         return bench.output / f"udperf-{bench.backend}-{side}.{length}"
 
+    # With --local each end waits for the other however slowly valgrind starts.
+    cores = two_cores()
     for length, sends in PROFILED_SENDS.items():
-        port = free_port()
-        server, client = udperf_commands(bench, "bw", port, "-s", 64, "-n", scale * sends)
-        run_pair(callgrind.under_callgrind(server, path("receiver", length)),
-                 callgrind.under_callgrind(client, path("sender", length)), port)
+        command = [bench.build / "udperf", "bw", "--local", "--backend", bench.backend, "--bind",
+                   bench.address, "--cpus", f"{cores[1]},{cores[0]}", "--json", "-s", 64, "-n",
+                   scale * sends, *bench.udperf_options]
+        with tempfile.TemporaryDirectory() as folder:
+            with started(callgrind.under_callgrind(command, Path(folder, "%p")), cores) as run:
+                figures_of(json.loads(run.finish()))
+            for profile in Path(folder).iterdir():
+                side = "sender" if int(profile.name) == run.child.pid else "receiver"
+                shutil.copyfile(profile, path(side, length))
     further_sends = scale * (PROFILED_SENDS["long"] - PROFILED_SENDS["short"])
     sender, receiver = (
         callgrind.for_each_send(path(side, "short"), path(side, "long"), further_sends)
