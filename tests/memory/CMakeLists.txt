@@ -20,7 +20,8 @@ foreach(suite IN ITEMS memory_endpoint memory_scarcity memory_flat)
   udgram_guest_test(${suite}_on_verbs $<TARGET_FILE:${suite}>)
 endforeach()
 set_tests_properties(memory_flat PROPERTIES LABELS "slow;release-only")
-set_property(TEST memory_flat_on_verbs APPEND PROPERTY LABELS release-only)
+set_property(TEST memory_flat_on_verbs memory_scarcity_on_verbs
+  APPEND PROPERTY LABELS slow release-only)
 if(TARGET udperf)
   udgram_guest_test(memory_memlock_on_verbs --unprivileged
     ${CMAKE_CURRENT_SOURCE_DIR}/check-memlock $<TARGET_FILE:udperf>)
