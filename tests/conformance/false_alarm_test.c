@@ -4,6 +4,9 @@
 
 #include "tests/conformance/child.h"
 
+/* Before a pause: long enough for the watchdog to have begun timing the send. */
+#define WATCHED_MS 70u
+
 static void check_no_alarm(struct node *node)
 {
 	node_settle(node);
@@ -19,10 +22,10 @@ NODE_TEST(a_stopped_process_is_not_a_stall)
 	int status;
 
 	if (is_child()) {
-		struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+2030ms" });
+		struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+2130ms" });
 
 		node_send(a, node_connect(a, node_open(NULL)), 1, 64, 0);
-		CHECK_GE(udg_process(a->endpoint, 0), 0);
+		nodes_run_for(WATCHED_MS);
 		raise(SIGSTOP);
 		check_no_alarm(a);
 		return;
@@ -44,11 +47,15 @@ static void sleep_a_second(struct node *node, const struct udg_incoming *message
 
 NODE_TEST(a_callback_that_sleeps_is_not_a_stall)
 {
-	struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+1030ms" });
+	struct node *a = node_open(&(struct udg_config){ .fault = "cqe-hold@0+1130ms" });
+	const udg_peer_id self = node_connect(a, a);
 
-	a->on_receive = sleep_a_second;
-	node_send(a, node_connect(a, a), 1, 64, 0);
+	node_send(a, self, 1, 64, 0);
 	RUN_UNTIL(a->received == 1);
+	nodes_run_for(WATCHED_MS);
+	a->on_receive = sleep_a_second;
+	node_send(a, self, 1, 64, 0);
+	RUN_UNTIL(a->received == 2);
 	check_no_alarm(a);
 }
 
