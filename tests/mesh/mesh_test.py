@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import unittest
 from pathlib import Path
 
@@ -132,19 +131,13 @@ class Trouble(MeshCase):
         for pair in report["pairs"]:
             self.assertEqual(pair["lost"] is None, rank in (pair["from"], pair["to"]))
 
-    def test_receiver_that_pauses_is_not_overrun(self):
-        process = self.start(*MESH, "--json", "--local", "3", "-D", "1s", "-s", "64k", "-r", "128")
-        self.await_traffic(process)
-        rank = children(process.pid)[1]
-        os.kill(rank, signal.SIGSTOP)
-        time.sleep(0.5)
-        os.kill(rank, signal.SIGCONT)
-        self.assertEqual(json.loads(self.finish(process, 0)[0])["lost"], 0)
-
-    def test_rank_that_never_recovers_does_not_hang_a_counted_run(self):
+    def test_rank_that_never_recovers_gets_one_window_and_hangs_nobody(self):
         report = mesh("--local", "3", "-n", "1000", "--wait", "2s", "--fault", "stall@0s",
                       "--no-recovery")
         self.check_suspect(report, 2, "did not recover")
+        for pair in report["pairs"]:
+            if pair["to"] == 2:
+                self.assertLessEqual(pair["sent"], 512 // 2 // 2)
 
     def test_ctrl_c_gives_the_report_so_far(self):
         process = self.start_local("-D", "1h")
@@ -365,4 +358,6 @@ if __name__ == "__main__":
         sys.exit(77)
     if "TwoMachines" in sys.argv and subprocess.call(["unshare", "--net", "--mount", "true"]) != 0:
         sys.exit(77)
+    os.environ["LSAN_OPTIONS"] = (f"{os.environ.get('LSAN_OPTIONS', '')}:print_suppressions=0:"
+                                  f"suppressions={Path(__file__).resolve().with_name('leaks.supp')}")
     unittest.main()

@@ -150,6 +150,14 @@ TEST(retransmissions_corruption_and_slowness_each_point_at_their_rank)
 	check_verdict(5, "corrupts");
 }
 
+TEST(late_start_in_a_short_run_is_not_slowness)
+{
+	start_clean(RANKS);
+	for (uint32_t i = 0; i < RANKS * RANKS; i++)
+		pairs[i].seconds = i < RANKS ? 0.2 : 0.01;
+	check_verdict(NO_SUSPECT, "No loss");
+}
+
 TEST(dead_rank_is_the_suspect_and_its_silence_blames_nobody_else)
 {
 	start_clean(RANKS);

@@ -155,6 +155,9 @@ void traffic_receive(struct traffic *traffic, const struct udg_incoming *message
 	case STAMP_CREDIT:
 		link->limit = larger(link->limit, number + traffic->plan.window);
 		link->made_headway = true;
+		/* Only now, or a short run would time how fast its messages were queued. */
+		if (number > 0 && number == traffic->plan.iterations)
+			close_link(traffic, link, monotonic_ns());
 		break;
 	case STAMP_NUDGE:
 		link->creditable = larger(link->creditable, number);
@@ -189,6 +192,12 @@ static void send_credits(struct traffic *traffic)
 
 /* ---- Sending ---------------------------------------------------------------------------- */
 
+static uint64_t send_limit(const struct traffic *traffic, const struct link *link)
+{
+	return smaller(link->limit,
+		       traffic->plan.iterations ? traffic->plan.iterations : UINT64_MAX);
+}
+
 static void nudge_links(struct traffic *traffic, uint64_t now_ns)
 {
 	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
@@ -199,7 +208,7 @@ static void nudge_links(struct traffic *traffic, uint64_t now_ns)
 		else if (traffic->plan.iterations &&
 			 now_ns - link->headway_ns > traffic->patience_ns)
 			close_link(traffic, link, now_ns);
-		else if (link->open && link->sent >= link->limit)
+		else if (link->open && link->sent >= send_limit(traffic, link))
 			send_stamp(traffic, link, STAMP_NUDGE, link->sent);
 		link->made_headway = false;
 	}
@@ -211,8 +220,7 @@ static int send_burst(struct traffic *traffic, struct link *link, uint64_t most)
 {
 	const struct mesh_plan *plan = &traffic->plan;
 	const uint32_t flags = UDG_SEND_MORE | (plan->reliable ? UDG_SEND_RELIABLE : 0U);
-	const uint64_t limit =
-		smaller(link->limit, plan->iterations ? plan->iterations : UINT64_MAX);
+	const uint64_t limit = send_limit(traffic, link);
 	int count = 0;
 
 	for (; (uint64_t)count < most && link->sent < limit; count++, link->sent++) {
@@ -262,8 +270,10 @@ static int send_round(struct traffic *traffic, uint64_t due, uint64_t now_ns)
 		traffic->turn = (other + 1) % traffic->plan.ranks;
 		if (traffic->plan.rate)
 			link->made_headway = true;
-		if (link->sent == traffic->plan.iterations)
+		if (link->sent == traffic->plan.iterations && traffic->plan.rate)
 			close_link(traffic, link, now_ns);
+		else if (link->sent == traffic->plan.iterations)
+			send_stamp(traffic, link, STAMP_NUDGE, link->sent);
 	}
 	traffic->paced += (uint64_t)total;
 	return total;

@@ -6,6 +6,7 @@
 #include "tools/udperf/mesh/verdict.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@
 #define MISSES_MIN 10U
 /* At a fixed rate, a rank that is off its core for a moment loses this much through no fault. */
 #define FIXED_RATE_LOSS_MIN 0.005
+#define SLOW_SECONDS_MIN 1.0 /* in less, one late start would pass for slowness */
 #define NOT_SCORED (-1.0)
 
 /* From the weakest evidence to the strongest. */
@@ -194,16 +196,24 @@ static double score_rank(struct jury *jury, uint32_t rank, enum symptom symptom,
 	return jury->scratch[(count - 1) / 2];
 }
 
-static bool loss_is_evidence(const struct jury *jury, uint32_t rank, enum direction direction)
+/* Whether there is enough of the symptom to mean anything. */
+static bool is_evidence(const struct jury *jury, uint32_t rank, enum symptom symptom,
+			enum direction direction)
 {
 	const struct mesh_plan *plan = &jury->results->plan;
 	uint64_t misses = 0;
+	double seconds = 0;
 
 	for (uint32_t other = 0; other < jury->count; other++) {
 		const struct pair_result *pair = measured_pair(jury, rank, other, direction);
 
-		misses += pair ? pair_misses(pair) : 0;
+		if (pair) {
+			misses += pair_misses(pair);
+			seconds = fmax(seconds, pair->seconds);
+		}
 	}
+	if (symptom != SYMPTOM_LOSS)
+		return symptom == SYMPTOM_CORRUPTION || seconds >= SLOW_SECONDS_MIN;
 	return misses >= MISSES_MIN && !plan->overfull &&
 	       (!plan->rate || jury->scores[rank] >= FIXED_RATE_LOSS_MIN);
 }
@@ -221,14 +231,14 @@ static void judge_pairs(struct jury *jury, enum symptom symptom, enum direction 
 		const double others = score_of_others(jury, rank, against_worst);
 		const struct charge charge = { symptom, score };
 
-		if (!stands_out(score, others))
+		if (!stands_out(score, others) || !is_evidence(jury, rank, symptom, direction))
 			continue;
 		if (symptom == SYMPTOM_SLOW)
 			accuse(jury, rank, charge,
 			       "is slow: it %s %.0f messages a second for each peer, against %.0f "
 			       "for the others",
 			       direction == SENDING ? "sends" : "receives", 1 / score, 1 / others);
-		else if (symptom == SYMPTOM_CORRUPTION || loss_is_evidence(jury, rank, direction))
+		else
 			accuse(jury, rank, charge,
 			       "%s %.3g%% of what %s, against %.3g%% for the others",
 			       symptom == SYMPTOM_LOSS ? "loses" : "corrupts", 100 * score, traffic,
