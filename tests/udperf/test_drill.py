@@ -5,24 +5,21 @@ QUICKLY = "--stall-timeout 100ms" if BACKEND == "udp" else ""
 
 
 class OnEitherDevice(Case):
-    def catalogue(self, arguments):
-        report = self.start(f"drill --json {ON_DEVICE} {QUICKLY} {arguments}").report()
-        self.assertEqual(len(report["drills"]), 15)
-        for drill in report["drills"]:
-            self.assertTrue(drill["passed"])
-            self.assertEqual(drill["backend"], BACKEND)
-            self.assert_accounted(drill)
-        return {drill["fault"]: drill for drill in report["drills"]}
-
-    def test_every_fault_is_cured_by_its_own_step(self):
-        drills = self.catalogue("")
-        for fault, step, stalls in (("stall", "reset", 1), ("wedge", "rebuild", 1), ("event-lost", "poll", 0)):
-            self.assertEqual(drills[fault]["events"][0]["step"], step)
-            self.assertEqual(min(drills[fault]["stalls"], 1), stalls)
-
-    def test_lent_buffers_stay_intact_through_every_fault(self):
-        drills = self.catalogue("--zero-copy --verify")
-        self.assertGreater(drills["wedge"]["client"]["tx_zero_copy"], 0)
+    def test_every_fault_is_cured_by_its_own_step_with_copied_and_with_lent_buffers(self):
+        # Side by side, since a drill spends most of its time waiting.
+        command = f"drill --json {ON_DEVICE} {QUICKLY}"
+        for run in [self.start(command), self.start(f"{command} --zero-copy --verify")]:
+            drills = {drill["fault"]: drill for drill in run.report()["drills"]}
+            self.assertEqual(len(drills), 15)
+            for drill in drills.values():
+                self.assertTrue(drill["passed"])
+                self.assertEqual(drill["backend"], BACKEND)
+                self.assert_accounted(drill)
+            for fault, step in (("stall", "reset"), ("wedge", "rebuild"), ("event-lost", "poll")):
+                self.assertEqual(drills[fault]["step"], step)
+                self.assertEqual(drills[fault]["stalls"] == 0, step == "poll")
+            wedge = drills["wedge"]
+            self.assertEqual(wedge["client"]["tx_zero_copy"] > 0, wedge["zero_copy"])
 
     def test_it_fails_when_recovery_is_off(self):
         text = self.start(f"drill {ON_DEVICE} {QUICKLY} --no-recovery stall drop").finish(1).out

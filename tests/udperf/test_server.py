@@ -66,10 +66,11 @@ class Server(Case):
         server.child.send_signal(signal.SIGTERM)
         self.assertNotIn("\033", server.finish().err)
 
-    def test_a_stranger_does_not_use_up_the_one_test(self):
+    def test_strangers_talkative_or_mute_do_not_use_up_the_one_test(self):
         server = self.serve()
         self.answer_to(b"hello\n")
-        self.client("bw -n 5").report()
+        with socket.create_connection(("127.0.0.1", self.port)):
+            self.client("bw -n 5").report()
         server.finish()
 
     def test_another_back_end_is_refused_by_name(self):

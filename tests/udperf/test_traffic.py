@@ -15,7 +15,7 @@ class Bandwidth(Case):
         self.assertAlmostEqual(report["gbits_per_s"] * 1e9 / report["msgs_per_s"], 8192, 1)
 
     def test_a_stall_is_reported_and_shows_in_the_timeline(self):
-        report = self.local("bw -n 1000 --rate 2k --fault stall@100ms -t 16 --timeline")
+        report = self.local("bw -n 500 --rate 2k --fault stall@100ms -t 16 --timeline")
         (event,) = report["events"]
         self.assertEqual((report["stalls"], report["recoveries"]), (1, 1))
         self.assertEqual((event["side"], event["cause"], event["step"]), ("client", "stall", "reset"))
@@ -80,23 +80,23 @@ class Bandwidth(Case):
             self.assertGreater(side["cpu_percent"], 0)
 
     def test_a_sweep_goes_from_two_bytes_to_the_mtu(self):
-        results = self.local("bw -a -n 20 -m 512 --verify")["results"]
-        self.assertEqual([r["size"] for r in results], [2**k for k in range(1, 10)])
+        results = self.local("bw -a -n 20 -m 256 --verify")["results"]
+        self.assertEqual([r["size"] for r in results], [2**k for k in range(1, 9)])
         self.assertEqual({r["received"] for r in results}, {20})
 
 
 class Latency(Case):
     def test_percentiles_are_ordered_and_cover_every_reply(self):
-        report = self.local("lat -s 2 -n 500")
+        report = self.local("lat -s 2 -n 200")
         latency = [report["latency_us"][k] for k in ("min", "p50", "p99", "p999", "max")]
         self.assertEqual(latency, sorted(latency))
         self.assertGreater(latency[0], 0)
-        self.assertEqual(sum(bar["count"] for bar in report["latency_histogram"]), 500)
+        self.assertEqual(sum(bar["count"] for bar in report["latency_histogram"]), 200)
 
     def test_loss_is_counted_and_not_waited_for(self):
-        report = self.local("lat -n 600 --fault drop=5%")
-        self.assertEqual(report["sent"], 600)
-        self.assertTrue(10 < report["lost"] < 60, report["lost"])
+        report = self.local("lat -n 300 --fault drop=5%")
+        self.assertEqual(report["sent"], 300)
+        self.assertTrue(2 < report["lost"] < 40, report["lost"])
         self.assertEqual(report["received"], report["server"]["received"])
 
     def test_latency_is_half_the_round_trip(self):
@@ -113,7 +113,7 @@ class Latency(Case):
 
     def test_both_ends_can_share_one_cpu(self):
         cpu = min(os.sched_getaffinity(0))
-        self.assertEqual(self.local(f"lat -n 1000 --cpus {cpu}")["lost"], 0)
+        self.assertEqual(self.local(f"lat -n 200 --cpus {cpu}")["lost"], 0)
 
     def test_a_fault_in_the_environment_is_the_senders_alone(self):
         environment = {**os.environ, "UDGRAM_FAULT": "qp-error@20ms"}

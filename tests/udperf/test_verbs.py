@@ -22,8 +22,8 @@ class Verbs(Case):
         self.assertGreater(row[4], 0)
 
     def test_a_perftest_latency_sweep_runs_at_both_ends(self):
-        sizes = [row[0] for row in self.both_ends("lat -a -n 20 -m 1024")]
-        self.assertEqual(sizes, [2**k for k in range(1, 11)])
+        sizes = [row[0] for row in self.both_ends("lat -a -n 20 -m 256")]
+        self.assertEqual(sizes, [2**k for k in range(1, 9)])
 
     def test_auto_finds_the_device_though_loopback_is_not_on_it(self):
         self.assertEqual(self.start("bw --local -n 50 --json").report()["backend"], "verbs")

@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 	int status = STATUS_RAN;
 
 	/* A pipe gets each line as it happens. */
-	(void)setvbuf(stdout, NULL, _IOLBF, 0);
+	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (!options_parse(&options, argc, argv, &error)) {
 		console_error("%s", error.message);
 		return STATUS_USAGE;

@@ -5,7 +5,7 @@
 
 #define OFFER_PATIENCE (8 * SECOND)
 #define OFFER_PATIENCE_PER_THREAD (SECOND / 4)
-#define OFFER_PATIENCE_LOCAL (60 * SECOND) /* our own child is neither busy nor a stranger */
+#define OFFER_PATIENCE_UNDER_WAY (30 * SECOND)
 #define INTERVAL_MIN (10 * MILLISECOND)
 
 static enum udg_backend backend_named(const char *name)
@@ -51,12 +51,15 @@ static bool open_and_offer(struct session *session, const struct data_hosts *hos
 	       link_send(session->link, CONTROL_OFFER, crew_offer(session->crew), error);
 }
 
+/* Only a client is in a hurry: it cannot yet know that anyone is serving it. */
 static bool await_offer(struct session *session, struct udg_error *error)
 {
-	const uint64_t patience_ns = session->link->is_local
-					     ? OFFER_PATIENCE_LOCAL
-					     : OFFER_PATIENCE + (session->options.threads - 1) *
-									OFFER_PATIENCE_PER_THREAD;
+	const struct link *link = session->link;
+	const uint64_t base_ns = link->is_local || link->side == SIDE_SERVER
+					 ? OFFER_PATIENCE_UNDER_WAY
+					 : OFFER_PATIENCE;
+	const uint64_t patience_ns =
+		base_ns + (session->options.threads - 1) * OFFER_PATIENCE_PER_THREAD;
 
 	session->peer_offer = link_expect(session->link, CONTROL_OFFER, patience_ns, error);
 	return session->peer_offer != NULL;

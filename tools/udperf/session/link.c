@@ -35,7 +35,7 @@ bool link_fork(struct link *link, struct udg_error *error)
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
 		return fail(error, "cannot connect to a second process: %s", strerror(errno));
-	(void)fflush(NULL);
+	fflush(NULL);
 
 	const pid_t child = fork();
 
@@ -139,10 +139,9 @@ json_t *link_expect(struct link *link, enum control_type type, uint64_t patience
 	} else if (status == CHANNEL_QUIET && interrupted()) {
 		(void)fail(error, "interrupted before the test began");
 	} else if (status == CHANNEL_QUIET) {
-		(void)fail(error,
-			   "%s has not answered in %s; it may be busy with another test, or "
-			   "not be udperf",
-			   link->peer_name, show_time(to_seconds(patience_ns)).text);
+		(void)fail(error, "%s has not answered in %s%s", link->peer_name,
+			   show_time(to_seconds(patience_ns)).text,
+			   link->side == SIDE_CLIENT ? "; it may be busy, or not be udperf" : "");
 	}
 	return NULL;
 }

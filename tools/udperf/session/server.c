@@ -11,9 +11,8 @@
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/interrupt.h"
 
-/* Short, since the next client waits meanwhile. */
-#define FIRST_PLAN_PATIENCE (3 * SECOND)
-#define NEXT_PLAN_PATIENCE (10 * SECOND)
+#define PLAN_PATIENCE (30 * SECOND)
+#define PLAN_PATIENCE_WITH_A_QUEUE (3 * SECOND)
 
 static bool serve_test(struct link *link, const struct options *options, const json_t *plan,
 		       struct output *output, struct udg_error *error)
@@ -47,21 +46,32 @@ static bool serve_tests(struct link *link, const struct options *options, json_t
 		ran = serve_test(link, options, plan, output, error);
 		json_decref(plan);
 		plan = ran ? link_expect(link, CONTROL_PLAN,
-					 link->is_local ? NEVER / 2 : NEXT_PLAN_PATIENCE, &no_more)
+					 link->is_local ? NEVER / 2 : PLAN_PATIENCE, &no_more)
 			   : NULL;
 	}
 	return ran;
 }
 
+/* A slow client has its time, unless the next is already waiting. */
+static json_t *await_first_plan(struct link *link, int listener, struct udg_error *error)
+{
+	struct pollfd watched[] = { { link->channel.fd, POLLIN, 0 },
+				    { listener, POLLIN, 0 },
+				    { interrupt_fd(), POLLIN, 0 } };
+
+	poll(watched, COUNT_OF(watched), (int)(PLAN_PATIENCE / MILLISECOND));
+	return link_expect(link, CONTROL_PLAN, PLAN_PATIENCE_WITH_A_QUEUE, error);
+}
+
 /* Returns false for a connection that never asked for a test; otherwise sets the exit status. */
-static bool serve_client(int fd, const struct options *options, int *status)
+static bool serve_client(int fd, int listener, const struct options *options, int *status)
 {
 	struct output output = { 0 };
 	struct udg_error error;
 	struct link link;
 
 	link_from_socket(&link, fd, SIDE_SERVER);
-	json_t *plan = link_expect(&link, CONTROL_PLAN, FIRST_PLAN_PATIENCE, &error);
+	json_t *plan = await_first_plan(&link, listener, &error);
 	const bool asked = plan != NULL;
 	const bool ran = asked && serve_tests(&link, options, plan, &output, &error);
 
@@ -123,7 +133,7 @@ int server_run(const struct options *options)
 				       ? tcp_accept(listener)
 				       : -1;
 
-		served = fd >= 0 && serve_client(fd, options, &status);
+		served = fd >= 0 && serve_client(fd, listener, options, &status);
 	}
 	close(listener);
 	return served && !options->forever ? status : STATUS_RAN;

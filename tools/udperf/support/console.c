@@ -23,7 +23,7 @@ bool console_is_terminal(FILE *stream)
 static void draw_live(const char *line)
 {
 	printf("\r\033[?7l%s\033[K\033[?7h", line);
-	(void)fflush(stdout);
+	fflush(stdout);
 }
 
 void console_line(FILE *stream, enum tone tone, const char *format, ...)
@@ -35,7 +35,7 @@ void console_line(FILE *stream, enum tone tone, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(line, sizeof(line), format, arguments);
+	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
 	for (char *at = line; *at; at++) {
 		if ((unsigned char)*at < ' ' || *at == '\177')
@@ -46,9 +46,9 @@ void console_line(FILE *stream, enum tone tone, const char *format, ...)
 	if (live_line[0])
 		draw_live("");
 	if (tone != TONE_PLAIN && console_is_terminal(stream) && !getenv("NO_COLOR"))
-		(void)fprintf(stream, "\033[%sm%s\033[m\n", colours[tone], line);
+		fprintf(stream, "\033[%sm%s\033[m\n", colours[tone], line);
 	else
-		(void)fprintf(stream, "%s\n", line);
+		fprintf(stream, "%s\n", line);
 	if (live_line[0])
 		draw_live(live_line);
 	pthread_mutex_unlock(&lock);
@@ -79,7 +79,7 @@ void console_error(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(line, sizeof(line), format, arguments);
+	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
 	console_line(stderr, TONE_PLAIN, "udperf: %s", line);
 }

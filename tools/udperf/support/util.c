@@ -9,7 +9,7 @@ void string_format(char *text, size_t capacity, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(text, capacity, format, arguments);
+	vsnprintf(text, capacity, format, arguments);
 	va_end(arguments);
 }
 
@@ -19,6 +19,6 @@ void string_append(char *text, size_t capacity, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(text + used, capacity - used, format, arguments);
+	vsnprintf(text + used, capacity - used, format, arguments);
 	va_end(arguments);
 }
