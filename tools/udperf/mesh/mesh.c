@@ -27,7 +27,7 @@ struct rank_thread {
 	const struct seat *seat;
 };
 
-static int complain(enum exit_status status, const struct udg_error *error)
+static int complain(int status, const struct udg_error *error)
 {
 	console_error("%s", error->message);
 	return status;
