@@ -8,3 +8,5 @@ foreach(call malloc calloc reallocarray eventfd epoll_create1 epoll_ctl pthread_
   target_link_options(verbs_mock PRIVATE LINKER:--wrap=${call})
 endforeach()
 set_tests_properties(verbs_mock PROPERTIES LABELS threads)
+
+add_subdirectory(real)
