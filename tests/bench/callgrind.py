@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import BenchError, Command, Figures
 
 WATCHDOG_SOURCES = re.compile(r"/watchdog/[^/]+$|/transport/endpoint/watch\.[ch]$")
-OUR_OBJECTS = re.compile(r"/lib(udgram|ev)\.so")
+LIBUDGRAM = re.compile(r"/libudgram\.so")
 LIBC = re.compile(r"/libc[.-]")
 ALLOCATORS = re.compile(r"(_*(libc_)?)(m|c|re)alloc|.*(memalign|aligned_alloc|mmap|strdup)")
 # Valgrind hides the vDSO, and so turns these into system calls.
@@ -46,7 +46,7 @@ def count(lines: Iterable[str]) -> Counter[str]:
                 totals["instructions"] += instructions
             if WATCHDOG_SOURCES.search(file) and (into_libc or not is_call):
                 totals["watchdog"] += instructions
-            if into_libc and OUR_OBJECTS.search(binary):
+            if into_libc and LIBUDGRAM.search(binary):
                 totals["allocations"] += calls if ALLOCATORS.match(callee) else 0
                 totals["system_calls"] += 0 if CLOCKS.match(callee) else system_calls
             callee_binary = callee = ""

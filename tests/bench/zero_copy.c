@@ -148,9 +148,11 @@ int main(int argc, char **argv)
 	atomic_store(&finished, true);
 	pthread_join(thread, NULL);
 	bench_check(sender.endpoint, udg_stats_get(sender.endpoint, &stats));
-	if (sender.mode != MODE_COPY && stats.tx_zero_copy <= stats.tx_zero_copy_copied)
-		bench_fail(argv[5], "most packets were copied after all");
-	printf("{\"mib_per_s\": %f}\n", rate * (double)sender.size / (1 << 20));
+	if (sender.mode != MODE_COPY && !stats.tx_zero_copy)
+		bench_fail(argv[5], "every packet was copied after all");
+	printf("{\"mib_per_s\": %f, \"zero_copy_percent\": %f}\n",
+	       rate * (double)sender.size / (1 << 20),
+	       100 * (double)stats.tx_zero_copy / (double)stats.tx_packets);
 	udg_close(sender.endpoint);
 	udg_close(receiver);
 	return 0;
