@@ -100,7 +100,7 @@ static int advance(struct poller *poller, uint64_t now_ns, uint32_t ready)
 
 static void run_from_loop(struct poller *poller, uint32_t ready)
 {
-	/* A callback may run the loop recursively. */
+	/* Callbacks must not run the loop, but one that does must not get a turn within a turn. */
 	if (poller->state != POLLER_IN_TURN)
 		(void)advance(poller, monotonic_ns(), ready);
 }

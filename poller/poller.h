@@ -41,7 +41,7 @@ struct poller_result {
 struct poller_client {
 	struct poller_result (*turn)(void *context, const struct poller_turn *turn);
 	void (*arm)(void *context);
-	/* Must call poller_destroy(). The poller touches nothing of its own afterwards. */
+	/* Must destroy or abandon it. The poller touches nothing of its own afterwards. */
 	void (*finish)(void *context);
 	void *context;
 };

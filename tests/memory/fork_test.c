@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <ev.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,6 +55,25 @@ NODE_TEST(a_child_can_neither_use_nor_harm_the_parents_endpoint)
 	RUN_UNTIL(b->received == 40);
 	CHECK_EQ(b->corrupt + b->duplicates, 0);
 	(void)node_connect(node_open(NULL), b);
+}
+
+TEST(a_child_that_runs_the_inherited_loop_still_has_a_handle_to_close)
+{
+	struct ev_loop *loop = ev_loop_new(EVFLAG_AUTO);
+	const struct udg_config config = test_config(&(struct udg_config){ .loop = loop });
+	struct udg_endpoint *endpoint;
+	pid_t child;
+
+	CHECK_EQ(udg_open(&config, &endpoint, NULL), 0);
+	child = fork();
+	if (child == 0) {
+		ev_loop_fork(loop);
+		ev_run(loop, 0); /* returns, since the endpoint has left it */
+		_exit(use_the_parents_endpoint(endpoint, 1));
+	}
+	check_child_succeeded(child);
+	udg_close(endpoint);
+	ev_loop_destroy(loop);
 }
 
 /* With a child alive, the parent's first write to a page would copy it away from the device. */

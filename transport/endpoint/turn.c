@@ -199,7 +199,16 @@ static void arm(void *client)
 
 static void finish(void *client)
 {
-	endpoint_destroy(client);
+	struct udg_endpoint *endpoint = client;
+
+	if (endpoint->context.closing) {
+		endpoint_destroy(endpoint);
+		return;
+	}
+	/* A forked child has run the loop. Leave the loop, but not the handle: it may yet be used.
+	 */
+	poller_abandon(endpoint->poller);
+	endpoint->poller = NULL;
 }
 
 struct poller_client endpoint_poller_client(struct udg_endpoint *endpoint)

@@ -10,7 +10,7 @@
  *  - Callbacks run only from the endpoint's ev_loop, udg_process(), udg_poll(), udg_run(),
  *    udg_flush() and udg_close(); on_log alone may run inside any call. A callback may call
  *    anything here but udg_process(), udg_poll(), udg_run() and udg_flush(), which return
- *    -EDEADLK. What it sends is posted when it returns.
+ *    -EDEADLK. Nor may it run the endpoint's ev_loop. What it sends is posted when it returns.
  *  - After fork() an endpoint stays the parent's. In the child its calls return -EBADF.
  */
 #ifndef UDGRAM_H
