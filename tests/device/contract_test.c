@@ -259,10 +259,13 @@ CONTRACT_TEST(a_member_hears_its_own_groups_until_it_leaves)
 	check_exchange(a, to_first, b);
 	rig_rebuild(b);
 	check_exchange(a, to_first, b);
+	b->last_event.token = 0;
+	rig_join(b, first.text, 11); /* which replaces the membership, and adds none */
+	check_exchange(a, to_first, b);
 	DEVICE_CALL(b, cancel, 11);
 	rig_post(a, to_first, 1, 64);
 	rigs_linger();
-	CHECK_EQ(b->received, 24);
+	CHECK_EQ(b->received, 32);
 }
 
 CONTRACT_TEST(a_group_wakes_its_members)

@@ -144,6 +144,7 @@ static int udp_join(struct device *device, const union netaddr *group, uint64_t 
 
 	if (result < 0)
 		return result;
+	udp_groups_leave(&udp->groups, token);
 	result = udp_groups_join(&udp->groups, &udp->site, udp->fd, group, token,
 				 udp->rx_depth_wanted);
 	if (result < 0)
