@@ -65,4 +65,4 @@ def for_each_send(short: Path, long: Path, further_sends: int) -> Figures:
     """The difference between two runs leaves start-up and shutdown out."""
     before, after = read(short), read(long)
     return {key: (after[key] - before[key]) / further_sends
-            for key in ("instructions", "watchdog", "allocations", "system_calls")}
+            for key in ("instructions", "watchdog")}

@@ -27,8 +27,8 @@ int main(int argc, char **argv)
 
 	const double start = bench_seconds();
 	const double cpu_start = bench_cpu_seconds();
-	for (double left = seconds; left > 0; left = start + seconds - bench_seconds())
-		bench_check(endpoint, udg_process(endpoint, (int)(left * 1000) + 1));
+	for (int left_ms; (left_ms = (int)((start + seconds - bench_seconds()) * 1000)) > 0;)
+		bench_check(endpoint, udg_process(endpoint, left_ms));
 	const double share = (bench_cpu_seconds() - cpu_start) / (bench_seconds() - start);
 
 	printf("{\"cpu_percent\": %f, \"locked_mib\": %f}\n", 100 * share,

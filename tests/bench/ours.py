@@ -54,7 +54,7 @@ def recovery(fault: str, timeout_ms: int) -> Contender:
     return Contender(f"udperf, {fault} at {timeout_ms} ms", run)
 
 
-def profile_both_sides(bench: Bench) -> Figures:
+def profile_sends(bench: Bench) -> Figures:
     # The udp device does so little for each send that it needs more of them to outweigh noise.
     scale = 1 if bench.backend == "verbs" else 32
 
@@ -74,15 +74,20 @@ def profile_both_sides(bench: Bench) -> Figures:
                 side = "sender" if int(profile.name) == run.child.pid else "receiver"
                 shutil.copyfile(profile, path(side, length))
     further_sends = scale * (PROFILED_SENDS["long"] - PROFILED_SENDS["short"])
-    sender, receiver = (
-        callgrind.for_each_send(path(side, "short"), path(side, "long"), further_sends)
-        for side in ("sender", "receiver"))
+    sender = callgrind.for_each_send(path("sender", "short"), path("sender", "long"), further_sends)
     if not sender["watchdog"]:
         raise BenchError("the profile names no watchdog source; is debug information missing?")
-    return {"instructions": sender["instructions"],
-            "watchdog_percent": 100 * sender["watchdog"] / sender["instructions"],
-            "allocations": 1000 * (sender["allocations"] + receiver["allocations"]),
-            "system_calls": 1000 * (sender["system_calls"] + receiver["system_calls"])}
+    return sender | {"watchdog_percent": 100 * sender["watchdog"] / sender["instructions"]}
+
+
+def steady_state(bench: Bench) -> Figures:
+    profile = bench.output / f"steady-{bench.backend}"
+    output = run_alone(callgrind.under_callgrind(
+        [bench.program("steady"), bench.backend, bench.address], profile,
+        "--zero-before=steady_state*", "--dump-after=steady_state*"))
+    totals = callgrind.read(profile.with_suffix(".1"))
+    return {key: 1000 * totals[key] / json.loads(output)["sends"]
+            for key in ("allocations", "system_calls")}
 
 
 def idle(bench: Bench) -> Figures:
@@ -150,5 +155,6 @@ def soak(options: str) -> Contender:
     return Contender(f"soak {options}", run, repeated=False)
 
 
-PROFILE = Contender("udperf under callgrind", profile_both_sides, repeated=False)
+PROFILE = Contender("udperf under callgrind", profile_sends, repeated=False)
+STEADY = Contender("the steady state under callgrind", steady_state, repeated=False)
 IDLE = Contender("an idle endpoint", idle, repeated=False)

@@ -37,7 +37,7 @@ def verbs_rows() -> Iterator[Row]:
               ours.udperf("lat -s 64k --reliable"), Target("<", 1, relative=True),
               [others.fi_pingpong("verbs")])
     yield from overhead_rows()
-    yield Row("system-calls", "System calls of ours in 1000 sends", "system_calls", ours.PROFILE,
+    yield Row("system-calls", "System calls of ours in 1000 sends", "system_calls", ours.STEADY,
               Target("≤", 0))
     yield Row("locked", "Locked by a default endpoint, MiB", "locked_mib", ours.IDLE,
               Target("≤", 4))
@@ -81,7 +81,7 @@ def udp_rows() -> Iterator[Row]:
 def overhead_rows() -> Iterator[Row]:
     yield Row("watchdog", "Watchdog and recorder, % of a send's instructions", "watchdog_percent",
               ours.PROFILE, Target("≤", 2))
-    yield Row("allocations", "Allocations in 1000 sends", "allocations", ours.PROFILE,
+    yield Row("allocations", "Allocations in 1000 sends", "allocations", ours.STEADY,
               Target("≤", 0))
     yield Row("idle", "Idle endpoint, % of a core", "cpu_percent", ours.IDLE, Target("<", 1))
 
