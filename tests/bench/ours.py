@@ -84,8 +84,8 @@ def steady_state(bench: Bench) -> Figures:
     profile = bench.output / f"steady-{bench.backend}"
     output = run_alone(callgrind.under_callgrind(
         [bench.program("steady"), bench.backend, bench.address], profile,
-        "--zero-before=steady_state*", "--dump-after=steady_state*"))
-    totals = callgrind.read(profile.with_suffix(".1"))
+        "--dump-before=steady_state", "--dump-after=steady_state"))
+    totals = callgrind.read(profile.with_suffix(".2"))  # from the first dump to the second
     return {key: 1000 * totals[key] / json.loads(output)["sends"]
             for key in ("allocations", "system_calls")}
 
