@@ -209,6 +209,7 @@ bool outbound_plan(struct outbound *outbound, const struct peer *peer)
 {
 	const struct peers *peers = outbound->pool->peers;
 	const uint32_t room = outbound_room(peers, peer, outbound->is_reliable);
+	uint32_t fewest;
 
 	if (outbound->packets)
 		return outbound->stride + (outbound->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <= room;
@@ -222,7 +223,9 @@ bool outbound_plan(struct outbound *outbound, const struct peer *peer)
 	}
 	if (outbound->is_bundle || peers->config.raw)
 		return false;
-	outbound->stride = room - WIRE_FRAGMENT_SIZE;
+	/* As equal as they can be, so that the fragments of a run of messages can share trains. */
+	fewest = wire_fragment_count(outbound->length, room - WIRE_FRAGMENT_SIZE);
+	outbound->stride = MAX((outbound->length + fewest - 1) / fewest, WIRE_MIN_STRIDE);
 	outbound->packets = wire_fragment_count(outbound->length, outbound->stride);
 	outbound->message_id = ++outbound->pool->last_message;
 	return true;
