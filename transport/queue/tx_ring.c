@@ -246,6 +246,15 @@ void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome
 	release_paths(ring);
 }
 
+/* A run of failed sends is one warning as it starts, and one with the count as it ends. */
+static void end_failures(struct tx_ring *ring)
+{
+	if (ring->failures > 1)
+		log_warn(&ring->context->log, LOG_DEVICE, "%llu sends failed before one succeeded",
+			 (unsigned long long)ring->failures);
+	ring->failures = 0;
+}
+
 static void complete(struct tx_ring *ring, const struct tx_completion *completion)
 {
 	const uint64_t send = completion->id - (ring->generation << GENERATION_SHIFT);
@@ -256,10 +265,14 @@ static void complete(struct tx_ring *ring, const struct tx_completion *completio
 	case TX_STATUS_OK:
 		tx_ring_retire(ring, send + 1, UDG_OUTCOME_OK, 0);
 		ring->good_end = send + 1;
+		if (unlikely(ring->failures))
+			end_failures(ring);
 		return;
 	case TX_STATUS_FAILED:
-		log_warn(&ring->context->log, LOG_DEVICE, "send %llu failed with device status %u",
-			 (unsigned long long)send, completion->detail);
+		if (ring->failures++ == 0)
+			log_warn(&ring->context->log, LOG_DEVICE,
+				 "send %llu failed with device status %u", (unsigned long long)send,
+				 completion->detail);
 		tx_ring_retire(ring, send, UDG_OUTCOME_OK, 0);
 		tx_ring_retire(ring, send + 1, UDG_OUTCOME_FAILED, -EIO);
 		break;

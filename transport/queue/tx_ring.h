@@ -52,6 +52,7 @@ struct tx_ring {
 	uint64_t good_end; /* the newest to complete well */
 
 	uint64_t generation; /* in the high bits of every id, so an old queue's are ignored */
+	uint64_t failures;   /* since the last good completion */
 	struct context *context;
 	struct path *retired_paths; /* oldest first */
 	struct path **retired_paths_end;
