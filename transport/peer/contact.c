@@ -7,8 +7,13 @@
 #define FIRST_INTERVAL_MS 5u
 #define GREETINGS_PER_TIMEOUT 32u
 
-/* librdmacm takes 65 s to give up on a silent peer. We start again after this long. */
+/* librdmacm takes 65 s to give up on a silent peer. We start again sooner, less so each time. */
 #define RESOLVE_PATIENCE_MS 1000u
+#define MAX_PATIENCE_DOUBLINGS 4u
+
+/* On InfiniBand each search asks the subnet administrator, so those for idle peers are spread. */
+#define PROMPT_IDLE_SEARCHES 16u
+#define IDLE_SEARCH_GAP_MS 4u
 
 static uint32_t now_ms(const struct peers *peers)
 {
@@ -111,7 +116,7 @@ void contact_begin_use(struct peers *peers, struct peer *peer)
 {
 	peer->in_use = true;
 	peer->lives = PEER_FULL_LIVES;
-	if (timer_is_running(&peer->timer))
+	if (timer_is_running(&peer->timer) && (peer->path || peer->phase != SEARCH_IDLE))
 		return;
 	if (!peer->mtu || peer->state != UDG_PEER_READY)
 		contact_seek(peers, peer, peer->named ? SEARCH_FROM_HOST : SEARCH_FROM_SOURCE);
@@ -261,20 +266,28 @@ static bool greeting_has_left(const struct peers *peers, const struct peer *peer
 /* A request that met our own trouble may sit out the CM's long retries, so it is made again. */
 static bool resolve_is_stuck(const struct peers *peers, const struct peer *peer, uint32_t since_ms)
 {
+	/* The nonce is the jitter, which keeps a cluster's endpoints from asking in step. */
+	const uint32_t patience_ms =
+		(RESOLVE_PATIENCE_MS + peer->asking.nonce % (RESOLVE_PATIENCE_MS / 4))
+		<< MIN(peer->asking.restarts, MAX_PATIENCE_DOUBLINGS);
+
 	return (peer->asking.hindered && peers->context->healthy) ||
-	       (!peer->is_group && since_ms >= RESOLVE_PATIENCE_MS);
+	       (!peer->is_group && since_ms >= patience_ms);
 }
 
 static void search_again_if_due(struct peers *peers, struct peer *peer)
 {
 	const uint32_t since_ms = now_ms(peers) - peer->asking.searched_at_ms;
 	const uint32_t pause_ms = MIN(quiet_ms(peers), RESOLVE_PATIENCE_MS);
+	/* With no path at all there is nothing else to try, so the first looks come sooner. */
+	const bool is_urgent = !peer->path && since_ms >= peer->asking.waited_ms / 4;
 
-	/* With no path at all there is nothing else to try, so look as often as we would greet. */
-	if (peer->phase == SEARCH_IDLE && (since_ms >= pause_ms || !peer->path))
+	if (peer->phase == SEARCH_IDLE && (since_ms >= pause_ms || is_urgent)) {
 		search(peers, peer, since_ms >= pause_ms ? SEARCH_FROM_HOST : SEARCH_FROM_ADDRESS);
-	else if (peer->phase == SEARCH_RESOLVE && resolve_is_stuck(peers, peer, since_ms))
+	} else if (peer->phase == SEARCH_RESOLVE && resolve_is_stuck(peers, peer, since_ms)) {
+		peer->asking.restarts += !peer->asking.hindered;
 		search(peers, peer, SEARCH_FROM_HOST);
+	}
 }
 
 static void ask_again(struct peers *peers, struct peer *peer)
@@ -330,8 +343,18 @@ void contact_run_timers(struct peers *peers)
 
 /* ---- Changes on our side ---------------------------------------------------------------- */
 
+/* If the path that it has still gets an answer, there is no need to search at all. */
+static void announce_gently(struct peers *peers, struct peer *peer, uint32_t delay_ms)
+{
+	start_asking(peers, peer);
+	send_greeting(peers, peer);
+	wake_in(peers, peer, delay_ms);
+}
+
 void contact_announce(struct peers *peers, bool paths_stale)
 {
+	uint32_t idle = 0;
+
 	peers->epoch++;
 	peers->address = context_device(peers->context)->identity.bound;
 	peers->header =
@@ -339,9 +362,14 @@ void contact_announce(struct peers *peers, bool paths_stale)
 	peer_table_for_each(peer, &peers->table) {
 		if (peer_is_mute(peers, peer) && peer->path && !paths_stale)
 			continue;
-		if (peer->path || peer->greeted || peer->asking.nonce ||
-		    peer->state == UDG_PEER_READY)
+		if (!peer->path && !peer->greeted && !peer->asking.nonce &&
+		    peer->state != UDG_PEER_READY)
+			continue;
+		if (peer->in_use || peer->streams.out || peer_is_mute(peers, peer) ||
+		    ++idle <= PROMPT_IDLE_SEARCHES)
 			contact_seek(peers, peer, SEARCH_FROM_ADDRESS);
+		else
+			announce_gently(peers, peer, idle * IDLE_SEARCH_GAP_MS);
 	}
 }
 

@@ -58,6 +58,7 @@ struct peer_asking {
 	uint32_t searched_at_ms;
 	uint32_t hello_end; /* the low bits of the tail that shows our last greeting has left */
 	uint32_t doubt;	    /* a digest of the packet that last made us look again */
+	uint16_t restarts;  /* of a resolution that took too long */
 	bool hindered;	    /* the search has run during a recovery of our own */
 };
 
