@@ -4,6 +4,7 @@
 
 #include "transport/endpoint/endpoint.h"
 #include "transport/endpoint/steps.h"
+#include "transport/peer/contact.h"
 
 #define PORT_POLL_NS (50 * NS_PER_MS) /* events can be lost with the rest */
 #define DRAIN_POLL_NS NS_PER_MS
@@ -61,8 +62,10 @@ static void take_ring_trouble(struct udg_endpoint *endpoint)
 static void refresh_address(struct recovery *recovery, struct device *device)
 {
 	struct evidence *evidence = &recovery->evidence;
+	const uint32_t gid_index = device->identity.gid_index;
 	const int result = device->ops->refresh(device);
 
+	recovery->paths_dead |= result == -EADDRNOTAVAIL || device->identity.gid_index != gid_index;
 	recovery->address_suspect = result < 0;
 	evidence->device_lost |= result == -ENODEV;
 	evidence->address_missing = result < 0;
@@ -165,14 +168,21 @@ static void step_done(struct udg_endpoint *endpoint, enum remedy remedy)
 {
 	struct recovery *recovery = &endpoint->recovery;
 	struct evidence *evidence = &recovery->evidence;
+	const bool rebinds = recovery->paths_dead || remedy == REMEDY_REOPEN;
 
-	steps_tell_peers(endpoint, evidence->paths_stale || remedy == REMEDY_REOPEN);
+	if (recovery->paths_dead)
+		contact_drop_paths(&endpoint->peers);
+	recovery->paths_dead = false;
+	steps_tell_peers(endpoint, evidence->paths_stale || rebinds);
 	ladder_step_taken(&recovery->ladder, remedy);
 	/* A CQ or a device that failed during a lesser step is still to be dealt with. */
 	*evidence =
 		(struct evidence){ .device_lost = evidence->device_lost && remedy < REMEDY_REOPEN,
 				   .cq_broken = evidence->cq_broken && remedy < REMEDY_REBUILD };
-	prove(endpoint);
+	if (rebinds)
+		enter(endpoint, RECOVERY_REBINDING, REBIND_NS);
+	else
+		prove(endpoint);
 }
 
 static void take_step(struct udg_endpoint *endpoint, enum remedy remedy)
@@ -369,7 +379,6 @@ void recovery_reopened(struct udg_endpoint *endpoint, int result, const char *wh
 	}
 	recovery->address_suspect = false;
 	step_done(endpoint, REMEDY_REOPEN);
-	enter(endpoint, RECOVERY_REBINDING, REBIND_NS);
 }
 
 static void run_rebinding(struct udg_endpoint *endpoint)

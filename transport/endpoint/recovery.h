@@ -15,7 +15,7 @@ enum recovery_state {
 	RECOVERY_BACKING_OFF,
 	RECOVERY_DRAINING,
 	RECOVERY_REOPENING, /* a helper thread has the job */
-	RECOVERY_REBINDING, /* unposted sends need paths on the new device */
+	RECOVERY_REBINDING, /* unposted sends need new paths */
 	RECOVERY_PROVING,   /* the step is done; a good completion will show that it worked */
 	RECOVERY_STATE_COUNT
 };
@@ -24,6 +24,7 @@ struct recovery {
 	enum recovery_state state;
 	bool alarm;	      /* something has been reported that nobody has looked into */
 	bool address_suspect; /* refresh the device before trusting it */
+	bool paths_dead;      /* their source GID has gone, and a send on one would break the QP */
 	bool disabled;
 	struct evidence evidence; /* it stands until a step deals with it */
 	struct ladder ladder;

@@ -152,11 +152,13 @@ static bool rebind_send(struct udg_endpoint *endpoint, uint64_t send, bool give_
 	struct tx_ring *ring = &endpoint->ring;
 	const enum tx_kind kind = tx_note_at(ring, send)->kind;
 	struct tx_desc *desc = tx_desc_at(ring, send);
-	const struct peer *peer;
+	struct peer *peer;
 
-	if (kind == TX_KIND_EMPTY || path_of(desc)->link == endpoint->context.link)
+	if (kind == TX_KIND_EMPTY)
 		return true;
 	peer = peer_table_get(&endpoint->peers.table, path_of(desc)->peer);
+	if (peer)
+		contact_note_use(&endpoint->peers, peer); /* so that its search is not put off */
 	if (peer && peer->path && desc->length <= peer->path->device.mtu)
 		desc->path = &peer->path->device;
 	else if (peer && !peer->path && kind != TX_KIND_CONTROL && !give_up)

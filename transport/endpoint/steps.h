@@ -20,8 +20,8 @@ void steps_drop_device(struct udg_endpoint *endpoint);
 int steps_begin_reopen(struct udg_endpoint *endpoint, struct udg_error *error);
 
 /*
- * Points unposted sends at their peers' paths on a reopened device. Returns false if some must
- * wait for one; with `give_up` those fail instead.
+ * Points unposted sends at their peers' paths, once all have been dropped. Returns false if some
+ * must wait for one; with `give_up` those fail instead.
  */
 bool steps_rebind(struct udg_endpoint *endpoint, bool give_up);
 
