@@ -94,6 +94,7 @@ struct machine {
 	uint64_t fault_until_ns[FAULT_COUNT]; /* zero if it has never had that fault */
 	struct fault_timer fault_ends[FAULT_COUNT];
 	uint64_t overrun_ns; /* when a packet last found no receive posted */
+	uint64_t qp_destroyed_ns;
 	uint64_t slow_packet_ns;
 
 	/* What the adapter needs to judge whether a recovery step was called for. */

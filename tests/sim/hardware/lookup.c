@@ -137,10 +137,15 @@ int nic_join(struct device *device, const union netaddr *group, uint64_t token, 
 	struct nic *nic = nic_on_loop(device);
 	const int refusal = nic_refusal(nic);
 	struct lookup *lookup;
+	bool was_member;
 
 	if (refusal)
 		return refusal;
+	lookup = find(nic, token);
+	was_member = lookup && lookup->joined;
+	nic_cancel(device, token);
 	lookup = begin(nic, group, token);
+	lookup->joined = was_member;
 	lookup->is_group = true;
 	if (fabric.kind != FABRIC_SOCKETS)
 		return 0;

@@ -247,6 +247,8 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 	TRACE(machine, "open a device");
 	if (machine_has(machine, FAULT_DEVICE_FATAL) || machine_has(machine, FAULT_ADDRESS_CHANGE))
 		return error_set(error, -ENODEV, "no simulated adapter has that address now");
+	if (machine_has(machine, FAULT_PORT_DOWN))
+		return error_set(error, -ENETDOWN, "the simulated port is down");
 	nic = world_alloc(sizeof(*nic));
 	nic->device = (struct device){
 		.ops = &nic_ops,

@@ -51,6 +51,7 @@ void qp_destroy(struct qp *qp)
 	CONTRACT(qp->nic, !qp->destroyed, "a queue destroyed twice");
 	send_queue_clear(qp);
 	qp->destroyed = true;
+	qp->nic->machine->qp_destroyed_ns = world.now_ns;
 }
 
 void qp_justify(struct qp *qp, enum udg_step step)
@@ -114,6 +115,8 @@ int nic_refresh(struct device *device)
 	nic->address_generation = machine->address_generation;
 	nic->pkey_generation = machine->pkey_generation;
 	device->identity.address = machine_address(machine, nic->qp->qpn);
+	if (fabric.kind != FABRIC_INFINIBAND)
+		device->identity.gid_index += moved;
 	if (moved || repartitioned)
 		nic_lose_groups(nic);
 	if (!repartitioned)

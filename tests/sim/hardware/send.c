@@ -243,6 +243,11 @@ static struct work_request make_request(const struct nic *nic, const struct tx_d
 	request.qpn = desc->path->qpn;
 	CONTRACT(nic, request.path->nic == nic, "a send on another device's path");
 	CONTRACT(nic, !request.path->destroyed, "a send on a destroyed path");
+	CONTRACT(nic,
+		 request.path == &nic->self_handle || fabric.kind == FABRIC_INFINIBAND ||
+			 nic->machine->wrapped ||
+			 request.path->address_generation == nic->address_generation,
+		 "a send on a path whose GID has moved");
 	CONTRACT(nic, (desc->flags & TX_SIGNALLED) || !nic->device.caps.signals_all,
 		 "an unsignalled send");
 	add_part(nic, &request,

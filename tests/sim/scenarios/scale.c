@@ -41,6 +41,31 @@ SCENARIO(cluster_of_512_loses_nothing_while_one_in_eight_has_a_fault)
 	}
 }
 
+SCENARIO(change_of_address_does_not_resolve_every_idle_peer_at_once)
+{
+	struct node *hub = cluster_add(&usual_quirks);
+	struct flow *flows[60];
+	uint64_t paths_made;
+
+	app_start(hub);
+	for (uint32_t i = 0; i < ARRAY_SIZE(flows); i++)
+		flows[i] = app_name(hub->process->app,
+				    app_start(cluster_add(&usual_quirks))->process->node);
+	world_run_for(NS_PER_S);
+	paths_made = hub->machine.counts.paths_made;
+	fault_start(&hub->machine, FAULT_ADDRESS_CHANGE, NS_PER_MS);
+	world_run_for(30 * NS_PER_MS);
+	CHECK_LE(hub->machine.counts.paths_made - paths_made, ARRAY_SIZE(flows) / 2);
+
+	/* The last in line is found as soon as it is wanted, and the rest in good time. */
+	send_plain(flows[ARRAY_SIZE(flows) - 1], 1);
+	world_run_for(10 * NS_PER_MS);
+	CHECK_EQ(flows[ARRAY_SIZE(flows) - 1]->delivered, 1);
+	world_run_for(2 * NS_PER_S);
+	CHECK_GE(hub->machine.counts.paths_made - paths_made, ARRAY_SIZE(flows));
+	CHECK_EQ(events(hub, UDG_EVENT_PEER_SILENT), 0);
+}
+
 SCENARIO(senders_that_outnumber_the_peer_table_all_get_through_in_turn)
 {
 	struct node *sink = cluster_add(&usual_quirks);

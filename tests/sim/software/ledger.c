@@ -170,6 +170,13 @@ static bool was_long_away(const struct flow *flow)
 	       flow->target->config.peer_timeout_ms * NS_PER_MS;
 }
 
+/* An outcome that waited for a parked queue to go comes long after what caused it. */
+static bool may_have_been_parked(const struct process *sender)
+{
+	return sender->node->machine.qp_destroyed_ns + sender->stopped_total_ns + NS_PER_MS >=
+	       world.now_ns;
+}
+
 /* Whether something really happened that gives the library the right to end it with `error`. */
 static bool error_is_earned(const struct message *message, int error)
 {
@@ -185,7 +192,8 @@ static bool error_is_earned(const struct message *message, int error)
 		return met_the_device;
 	case -EHOSTUNREACH:
 	case -ETIMEDOUT:
-		return monitor_excuses_silence(sender, flow->target ? flow->target : sender->node);
+		return may_have_been_parked(sender) ||
+		       monitor_excuses_silence(sender, flow->target ? flow->target : sender->node);
 	case -ECONNRESET:
 		return flow->target && (may_have_forgotten(flow->target) || was_long_away(flow));
 	case -EMSGSIZE:

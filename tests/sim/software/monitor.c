@@ -67,8 +67,8 @@ static void require_nothing_left(const struct machine *machine)
 void monitor_open_failed(const struct process *process, const char *reason)
 {
 	const struct machine *machine = &process->node->machine;
-	const uint32_t causes =
-		BIT(FAULT_DEVICE_FATAL) | BIT(FAULT_ADDRESS_CHANGE) | BIT(FAULT_FAILING_CALLS);
+	const uint32_t causes = BIT(FAULT_DEVICE_FATAL) | BIT(FAULT_PORT_DOWN) |
+				BIT(FAULT_ADDRESS_CHANGE) | BIT(FAULT_FAILING_CALLS);
 
 	REQUIRE(had_any(machine, causes, world.now_ns), "machine %u would not open: %s",
 		machine->index, reason);
