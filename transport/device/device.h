@@ -284,7 +284,10 @@ struct device_ops {
 	 */
 	int (*resolve)(struct device *device, const union netaddr *name, uint64_t token,
 		       struct route *route);
-	/* The same for a multicast group. Membership then outlives reset() and rebuild(). */
+	/*
+	 * The same for a multicast group. Membership then outlives reset() and rebuild(). A token
+	 * that is in use joins again, in place of the membership that it has.
+	 */
 	int (*join)(struct device *device, const union netaddr *group, uint64_t token,
 		    struct route *route);
 	/* Abandons a resolve(), or leaves a group. No event follows. Unknown tokens are ignored. */

@@ -178,21 +178,30 @@ static void look_up(struct peers *peers, struct peer *peer)
 
 /* ---- Starting and stopping -------------------------------------------------------------- */
 
+static void abandon_jobs(struct peer *peer)
+{
+	peer->phase = SEARCH_IDLE;
+	peer->search++;
+}
+
 void search_cancel(struct peers *peers, struct peer *peer)
 {
 	struct device *device = context_device(peers->context);
 
 	if (device && (peer->phase == SEARCH_RESOLVE || peer->is_group))
 		device->ops->cancel(device, peer->id);
-	peer->phase = SEARCH_IDLE;
-	peer->search++;
+	abandon_jobs(peer);
 }
 
 void search_start(struct peers *peers, struct peer *peer, enum search_start start)
 {
 	const bool has_address = peer->address.any.sa_family != AF_UNSPEC;
 
-	search_cancel(peers, peer);
+	/* A join takes the place of the one before, so a member goes on hearing meanwhile. */
+	if (peer->is_group)
+		abandon_jobs(peer);
+	else
+		search_cancel(peers, peer);
 	if (!peers->context->link)
 		return; /* the reopen starts every search again */
 	if (peer->host && (start == SEARCH_FROM_HOST || !has_address))
