@@ -126,9 +126,9 @@ int server_run(const struct options *options)
 		return STATUS_FAILED;
 	}
 	while (!interrupted() && (options->forever || !served)) {
-		console_line(options->format == FORMAT_TEXT ? stdout : stderr, TONE_PLAIN,
-			     "%sWaiting for a client on port %u.", served ? "\n" : "",
-			     (unsigned)options->port);
+		fprintf(options->format == FORMAT_TEXT ? stdout : stderr,
+			"%sWaiting for a client on port %u.\n", served ? "\n" : "",
+			(unsigned)options->port);
 		const int fd = tcp_wait(listener, POLLIN, interrupt_fd(), NEVER)
 				       ? tcp_accept(listener)
 				       : -1;
