@@ -16,7 +16,7 @@ struct talk {
 static void send_some(struct talk talk)
 {
 	for (int i = 0; i < 4; i++) {
-		const int result = node_try_send(talk.node, talk.echo, 1000, 0);
+		const int result = node_try_send(talk.node, talk.echo, 900, 0);
 
 		CHECK(result == 0 || result == -EAGAIN);
 	}
@@ -122,6 +122,27 @@ NODE_TEST(traffic_resumes_after_the_address_returns_at_another_gid_index)
 	check_traffic_flows(talk);
 	CHECK_EQ(udg_info_get(talk.node->endpoint, &info), 0);
 	CHECK(info.gid_index != talk.node->info.gid_index);
+	check_newcomers_find_us(talk);
+}
+
+static void flap_with_mtu(struct talk talk, const char *line)
+{
+	const uint64_t reopens = node_stats(talk.node).reopens;
+
+	run_while_talking(talk, line);
+	TALK_UNTIL(talk, node_stats(talk.node).reopens > reopens);
+	check_traffic_flows(talk);
+}
+
+#define FLAP_WITH_MTU(mtu) "ip link set" NETDEV "down mtu " mtu "; ip link set" NETDEV "up"
+
+NODE_TEST(a_port_that_returns_with_another_mtu_is_reopened)
+{
+	const struct talk talk = start_talking(0);
+
+	flap_with_mtu(talk, FLAP_WITH_MTU("1500"));
+	CHECK_LE(node_peer_info(talk.node, talk.echo).max_datagram_size, 1024);
+	flap_with_mtu(talk, FLAP_WITH_MTU("4500"));
 	check_newcomers_find_us(talk);
 }
 
