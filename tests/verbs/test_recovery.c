@@ -46,8 +46,11 @@ MOCK_TEST(a_send_error_leaves_the_qp_receiving_and_resume_cures_it)
 	check_whole(rig);
 }
 
+#define SOFT_ROCE_VENDOR 0xffffff
+
 MOCK_TEST(no_slot_is_lost_or_doubled_by_any_reset_or_rebuild)
 {
+	mock.devices[MOCK_IB].attr.vendor_id = SOFT_ROCE_VENDOR; /* so that every drain ends */
 	for (uint32_t way = 0; way < 32; way++) {
 		struct rig *rig = rig_open(IB_HOST, WITH(.flags = both_queue_kinds[way & 1]));
 		const uint32_t qpn = rig->qp->qp_num;
@@ -76,7 +79,7 @@ MOCK_TEST(no_slot_is_lost_or_doubled_by_any_reset_or_rebuild)
 	}
 }
 
-MOCK_TEST(a_drain_waits_for_the_last_wqe_or_else_a_moment)
+MOCK_TEST(a_drain_waits_for_the_last_wqe_unless_none_ever_comes)
 {
 	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
 
@@ -86,6 +89,12 @@ MOCK_TEST(a_drain_waits_for_the_last_wqe_or_else_a_moment)
 	CHECK_EQ(OP0(rig, reset), 0);
 
 	mock.omits_last_wqe_event = true;
+	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+	rig->now_ns += NS_PER_S;
+	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+
+	mock.devices[MOCK_IB].attr.vendor_id = SOFT_ROCE_VENDOR;
+	rig = rig_open(IB_HOST, DEFAULTS);
 	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
 	rig->now_ns += 10 * NS_PER_MS;
 	CHECK_EQ(OP0(rig, drain), 0);

@@ -132,6 +132,7 @@ struct mock_port *mock_port(enum mock_device_index device, uint8_t number)
 
 void mock_set_gid(struct mock_port *port, uint32_t index, const char *text, enum ibv_gid_type type)
 {
+	MOCK_LOCKED;
 	struct ibv_gid_entry *entry = &port->gids[index];
 
 	*entry = (struct ibv_gid_entry){ .gid_index = index, .gid_type = type };

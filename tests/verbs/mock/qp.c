@@ -129,7 +129,9 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 
 struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
-	return qp_of(qp)->builder.qp.wr_start ? &qp_of(qp)->builder.qp : NULL;
+	mock_require(qp_of(qp)->builder.qp.wr_start != NULL,
+		     "a plain QP was taken for an extended one");
+	return &qp_of(qp)->builder.qp;
 }
 
 uint32_t mock_send_room(struct ibv_qp *qp)

@@ -47,8 +47,9 @@ void verbs_events_close(struct verbs_state *verbs)
 		close(verbs->events.notice_fd);
 	if (verbs->device.event_fd >= 0)
 		close(verbs->device.event_fd);
-	if (verbs->domain.channel)
-		ibv_destroy_comp_channel(verbs->domain.channel);
+	/* The CQs of a removed device cannot be destroyed, and then nor can their channel. */
+	if (verbs->domain.channel && ibv_destroy_comp_channel(verbs->domain.channel))
+		close(verbs->device.wake_fd);
 }
 
 void verbs_raise(struct verbs_state *verbs, enum device_event_type type)

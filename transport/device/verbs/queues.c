@@ -130,13 +130,15 @@ static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queu
 	init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	init.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
 	queues->qp = ibv_create_qp_ex(pd->context, &init);
-	if (!queues->qp) {
+	if (queues->qp) {
+		/* Only here: on a plain QP of some providers, this call reads past its end. */
+		queues->direct = ibv_qp_to_qp_ex(queues->qp);
+	} else {
 		init = asked;
 		queues->qp = ibv_create_qp_ex(pd->context, &init);
 	}
 	if (!queues->qp)
 		return verbs_errno();
-	queues->direct = ibv_qp_to_qp_ex(queues->qp);
 	limits->tx_depth = MIN(limits->tx_depth, init.cap.max_send_wr);
 	limits->max_parts = MIN(limits->max_parts, init.cap.max_send_sge - 1);
 	limits->inline_size = MIN(limits->inline_size, init.cap.max_inline_data);

@@ -5,11 +5,10 @@
 #include "transport/device/verbs/state.h"
 #include "transport/support/error.h"
 
-/*
- * How long a QP in ERR is given to flush its receives when it does not say that it has. Soft-RoCE,
- * for one, never reports LAST_WQE_REACHED.
- */
+/* How long a QP in ERR is given to flush its receives, where no word of the end is needed. */
 #define FLUSH_GRACE_NS (5 * NS_PER_MS)
+
+#define SOFT_ROCE_VENDOR 0xffffffu
 
 struct parked_queue {
 	struct verbs_queues queues;
@@ -137,6 +136,17 @@ static bool receives_are_flushed(const struct verbs_state *verbs)
 	return verbs->queues.srq ? verbs->recovery.last_wqe_reached : verbs->receiver.posted == 0;
 }
 
+/*
+ * An adapter may take a slot from the SRQ until it reports the last WQE, and RESET would then purge
+ * the completion. Soft-RoCE never reports it, but never purges either.
+ */
+static bool has_waited_enough(const struct verbs_state *verbs)
+{
+	if (verbs->queues.srq && verbs->port.limits.vendor_id != SOFT_ROCE_VENDOR)
+		return false;
+	return clock_now(verbs->clock) >= verbs->recovery.quiet_at_ns;
+}
+
 int verbs_drain(struct device *device)
 {
 	struct verbs_state *verbs = verbs_of(device);
@@ -150,7 +160,7 @@ int verbs_drain(struct device *device)
 		enter(verbs, VERBS_DRAINING);
 		recovery->quiet_at_ns = clock_now(verbs->clock) + FLUSH_GRACE_NS;
 	}
-	if (!receives_are_flushed(verbs) && clock_now(verbs->clock) < recovery->quiet_at_ns)
+	if (!receives_are_flushed(verbs) && !has_waited_enough(verbs))
 		return -EINPROGRESS;
 	enter(verbs, VERBS_DRAINED);
 	return 0;
