@@ -48,7 +48,7 @@ MOCK_TEST(roce_v1_is_used_only_by_index_or_for_want_of_v2)
 {
 	check_choice(ROCE_HOST, WITH(.flags = UDG_USE_GID_INDEX, .gid_index = 4), "roce0",
 		     ROCE_HOST, 4);
-	mock_set_gid(mock_port(MOCK_ROCE, 1), 5, NULL, IBV_GID_TYPE_ROCE_V2);
+	mock_port(MOCK_ROCE, 1)->gids[5].gid_index = 256; /* which no address handle can name */
 	check_choice(ROCE_HOST, DEFAULTS, "roce0", ROCE_HOST, 4);
 }
 
@@ -105,6 +105,8 @@ MOCK_TEST(only_the_lack_of_a_serving_device_lets_auto_move_on)
 	check_refusal(ROCE_HOST, DEFAULTS, -EACCES, "cannot open the RDMA device roce0");
 	mock.devices[MOCK_ROCE].is_absent = true;
 	check_refusal(NULL, DEFAULTS, -ENXIO, "has no RDMA device");
+	mock_fail_after(1, EPERM);
+	check_refusal(NULL, DEFAULTS, -EPERM, "cannot list the RDMA devices");
 	mock_fail_after(1, ENOSYS); /* ibv_get_device_list(), on a kernel without RDMA */
 	check_refusal(NULL, DEFAULTS, -ENXIO, "has no RDMA device");
 }

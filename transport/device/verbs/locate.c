@@ -34,7 +34,7 @@ int verbs_list_devices(struct ibv_device ***devices, struct udg_error *error)
 	*devices = ibv_get_device_list(&count);
 	if (*devices)
 		return count;
-	if (errno == ENOSYS || errno == ENOENT || errno == EPERM)
+	if (errno == ENOSYS || errno == ENOENT)
 		return 0;
 	return error_set(error, verbs_errno(), "cannot list the RDMA devices: %s",
 			 error_text(errno));

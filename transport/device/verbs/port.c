@@ -37,7 +37,8 @@ int verbs_gid_table(struct ibv_context *context, uint8_t port_count, struct ibv_
 /* On InfiniBand the upper half is the subnet's prefix, which its manager may change. */
 static bool is_our_gid(const struct verbs_port *port, const struct ibv_gid_entry *entry)
 {
-	if (entry->port_num != port->number)
+	/* An address handle has only 8 bits for the index. */
+	if (entry->port_num != port->number || entry->gid_index > UINT8_MAX)
 		return false;
 	if (!port->is_roce)
 		return entry->gid.global.interface_id == port->gid.gid.global.interface_id;
