@@ -7,6 +7,8 @@
 
 #include "tests/bench/support.h"
 
+static const double settle_s = 3;
+
 static uint64_t locked_bytes(void)
 {
 	return bench_proc_bytes("/proc/self/status", "VmPin") +
@@ -24,6 +26,11 @@ int main(int argc, char **argv)
 
 	bench_check(endpoint, udg_send(endpoint, bench_peer_add(endpoint, other), "", 1, 0));
 	bench_check(endpoint, udg_flush(endpoint, 10000));
+	/* The sender asks for an echo soon after, and is not idle until it has had one. */
+	for (const double end = bench_seconds() + settle_s; bench_seconds() < end;) {
+		bench_check(other, udg_process(other, 10));
+		bench_check(endpoint, udg_process(endpoint, 10));
+	}
 
 	const double start = bench_seconds();
 	const double cpu_start = bench_cpu_seconds();
