@@ -72,8 +72,8 @@ struct tx_part {
 };
 
 enum tx_flags {
-	TX_SIGNALLED = 1 << 0,
-	TX_GATHER = 1 << 1,   /* extra->parts follow `data` */
+	TX_GATHER = 1 << 0, /* extra->parts follow `data` */
+	TX_SIGNALLED = 1 << 1,
 	TX_IMMEDIATE = 1 << 2 /* extra->immediate goes with it */
 };
 

@@ -11,8 +11,8 @@ struct settings {
 	struct arena_request arena;
 };
 
-/* BLOCKING, if `bind` has a host name. `config` may be NULL. */
-int settings_load(struct settings *settings, const struct udg_config *config, struct clock clock,
+/* BLOCKING, if `bind` has a host name. `given` may be NULL. */
+int settings_load(struct settings *settings, const struct udg_config *given, struct clock clock,
 		  struct udg_error *error);
 
 #endif

@@ -24,7 +24,7 @@ struct endpoint_host {
 };
 
 int endpoint_open(const struct udg_config *config, const struct endpoint_host *host,
-		  struct udg_endpoint **endpoint, struct udg_error *error);
+		  struct udg_endpoint **opened, struct udg_error *error);
 
 struct poller_client endpoint_poller_client(struct udg_endpoint *endpoint);
 struct worker *endpoint_worker(struct udg_endpoint *endpoint);

@@ -5,7 +5,7 @@
 
 #define QPN_MAX 0xffffffu
 
-static int check_naming(struct udg_endpoint *endpoint, const void *name, udg_peer_id *id)
+static int check_naming(struct udg_endpoint *endpoint, const void *name, const udg_peer_id *id)
 {
 	const int result = endpoint_check_open(endpoint);
 

@@ -24,7 +24,8 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 	const uint32_t room = tx_room_for_data(&endpoint->ring);
 	size_t sent;
 
-	if (messages->flags > UDG_SEND_MORE || messages->iov_count || messages->length > max_length)
+	if (!room || messages->flags > UDG_SEND_MORE || messages->iov_count ||
+	    messages->length > max_length)
 		return 0;
 	sent = datagram_write_run(&endpoint->peers, peer, messages, MIN(count, room));
 	endpoint->context.stats.tx_packets += sent;

@@ -6,14 +6,16 @@
 /* All that the packets of a run have in common, worked out once. */
 struct run {
 	struct outgoing_shape shape;
-	struct wire_header header;
-	size_t header_size;
+	/* The header, in two pieces that each fit a register. */
+	uint8_t from __attribute__((vector_size(offsetof(struct wire_header, destination))));
+	__be64 destination;
 	size_t stride;
 	struct tx_desc desc;
 };
 
-static ALWAYS_INLINE size_t write_packets(const struct run run, const struct udg_outgoing *message,
-					  size_t count, struct tx_desc *desc, uint8_t *out)
+static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_size,
+					  const struct udg_outgoing *message, size_t count,
+					  struct tx_desc *desc, uint8_t *out)
 {
 	size_t left = count;
 
@@ -25,8 +27,9 @@ static ALWAYS_INLINE size_t write_packets(const struct run run, const struct udg
 		desc->length = run.desc.length;
 		desc->flags = run.desc.flags;
 		/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
-		memcpy(out, &run.header, sizeof(run.header));
-		copy_bytes(out + run.header_size, data, run.shape.length);
+		memcpy(out, &run.from, sizeof(run.from));
+		memcpy(out + sizeof(run.from), &run.destination, sizeof(run.destination));
+		copy_bytes(out + header_size, data, run.shape.length);
 		out += run.stride;
 	}
 	return count - left;
@@ -45,19 +48,19 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer 
 	struct tx_desc *descs = &ring->store->descs[slot];
 	struct run run = {
 		.shape = outgoing_shape(messages),
-		.header = peers->header,
-		.header_size = peers->header_size,
+		.destination = htobe64(peer_destination(peer)),
 		.stride = stride,
 		.desc = { .path = &peer->path->device, .length = size, .flags = ring->base_flags },
 	};
 	size_t written;
 
-	run.header.destination = htobe64(peer_destination(peer));
-	/* The same loop twice: the first has no call in it, so the run stays in registers. */
-	if (copy_is_inline(run.shape.length)) // NOLINT(bugprone-branch-clone)
-		written = write_packets(run, messages, limit, descs, ring->write);
+	memcpy(&run.from, &peers->header, sizeof(run.from));
+	/* Short datagrams get their own copy of the loop, with no call in it to spill the run. */
+	if (copy_is_inline(run.shape.length) && peers->header_size)
+		written = write_packets(run, WIRE_HEADER_SIZE, messages, limit, descs, ring->write);
 	else
-		written = write_packets(run, messages, limit, descs, ring->write);
+		written =
+			write_packets(run, peers->header_size, messages, limit, descs, ring->write);
 	tx_advance_write(ring, ring->write + written * stride);
 	ring->head += written;
 	return written;

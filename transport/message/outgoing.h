@@ -6,8 +6,6 @@
 #include <string.h>
 #include <udgram.h>
 
-#include "transport/support/util.h"
-
 struct outgoing_shape {
 	udg_peer_id peer;
 	size_t length;
@@ -18,23 +16,26 @@ _Static_assert(offsetof(struct udg_outgoing, iov_count) ==
 		       offsetof(struct udg_outgoing, flags) + sizeof(uint32_t),
 	       "one load takes both");
 
+static inline uint64_t outgoing_flags_and_parts(const struct udg_outgoing *message)
+{
+	uint64_t both;
+
+	memcpy(&both, (const char *)message + offsetof(struct udg_outgoing, flags), sizeof(both));
+	return both;
+}
+
 static inline struct outgoing_shape outgoing_shape(const struct udg_outgoing *message)
 {
-	struct outgoing_shape shape = { .peer = message->peer, .length = message->length };
-
-	memcpy(&shape.flags_and_parts, (const char *)message + offsetof(struct udg_outgoing, flags),
-	       sizeof(shape.flags_and_parts));
-	return shape;
+	return (struct outgoing_shape){ message->peer, message->length,
+					outgoing_flags_and_parts(message) };
 }
 
 /* One with no data never has, so that whoever checks such messages gets to see it. */
 static inline bool outgoing_has_shape(const struct udg_outgoing *message,
 				      struct outgoing_shape shape)
 {
-	const struct outgoing_shape own = outgoing_shape(message);
-
-	return likely(own.peer == shape.peer) && likely(own.length == shape.length) &&
-	       likely(own.flags_and_parts == shape.flags_and_parts) && likely(message->data);
+	return message->peer == shape.peer && message->length == shape.length &&
+	       outgoing_flags_and_parts(message) == shape.flags_and_parts && message->data;
 }
 
 #endif

@@ -55,6 +55,12 @@ int tx_ring_init(struct tx_ring *ring, struct context *context, uint32_t signal_
 
 /* ---- Posting ---------------------------------------------------------------------------- */
 
+static void set_note(struct tx_ring *ring, uint64_t send, enum tx_kind kind)
+{
+	ring->first_noted = ring->noted++ ? MIN(ring->first_noted, send) : send;
+	tx_note_at(ring, send)->kind = kind;
+}
+
 void tx_ring_push(struct tx_ring *ring, const struct device_path *path, const uint8_t *end,
 		  uint32_t flags, enum tx_kind kind, struct tx_owner *owner)
 {
@@ -68,10 +74,11 @@ void tx_ring_push(struct tx_ring *ring, const struct device_path *path, const ui
 		.flags = flags | ring->base_flags,
 		.extra = &note->extra,
 	};
-	note->kind = kind;
 	note->owner = owner;
-	ring->noted += kind != TX_KIND_PLAIN;
-	ring->wants_signal |= kind != TX_KIND_PLAIN;
+	if (kind != TX_KIND_PLAIN) {
+		set_note(ring, ring->head, kind);
+		ring->wants_signal = true;
+	}
 	ring->head++;
 	tx_advance_write(ring, ring->write + align_up(length, ring->alignment));
 }
@@ -199,8 +206,7 @@ void tx_ring_cancel(struct tx_ring *ring, uint64_t send, int error)
 	struct tx_desc *desc = tx_desc_at(ring, send);
 
 	settle(ring, note, UDG_OUTCOME_FAILED, error);
-	note->kind = TX_KIND_EMPTY;
-	ring->noted++;
+	set_note(ring, send, TX_KIND_EMPTY);
 	desc->path = ring->store->link->device->self;
 	desc->length = 0;
 	desc->flags &= TX_SIGNALLED;
@@ -239,9 +245,19 @@ static void wake_if_half_empty(struct tx_ring *ring)
 
 void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome, int error)
 {
-	for (; ring->noted && ring->tail != end; ring->tail++)
-		settle(ring, tx_note_at(ring, ring->tail), outcome, error);
-	context_count_outcome(ring->context, outcome, end - ring->tail);
+	uint64_t plain = end - ring->tail;
+
+	if (ring->noted) {
+		for (uint64_t send = MAX(ring->tail, ring->first_noted); send < end; send++) {
+			struct tx_note *note = tx_note_at(ring, send);
+
+			if (note->kind != TX_KIND_PLAIN) {
+				settle(ring, note, outcome, error);
+				plain--;
+			}
+		}
+	}
+	context_count_outcome(ring->context, outcome, plain);
 	ring->tail = end;
 	release_paths(ring);
 }

@@ -30,7 +30,8 @@ struct tx_ring {
 	uint64_t head;
 	uint64_t posted;
 	uint64_t tail;
-	uint64_t origin; /* the send that is in slot zero, modulo the slot count */
+	uint64_t origin;      /* the send that is in slot zero, modulo the slot count */
+	uint64_t first_noted; /* every send before this is plain, so retiring them is one sum */
 	struct tx_store *store;
 	uint8_t *write;	     /* where the next packet's bytes go */
 	uint8_t *write_last; /* the last place with room for a full-size packet */

@@ -29,10 +29,7 @@ void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *l
 	build_chain(sender, 0);
 }
 
-static unsigned signal_flag(const struct tx_desc *desc)
-{
-	return desc->flags & TX_SIGNALLED ? IBV_SEND_SIGNALED : 0;
-}
+_Static_assert((int)TX_SIGNALLED == (int)IBV_SEND_SIGNALED, "the flag passes straight through");
 
 /* Gathered, immediate and empty packets. Returns the length, or more than any MTU if unfit. */
 static uint64_t reshape(struct verbs_sender *sender, struct verbs_send *send,
@@ -90,8 +87,8 @@ static uint32_t fill(struct verbs_sender *sender, struct verbs_send *sends,
 			length = reshape(sender, send, desc);
 		if (unlikely(length > path->mtu))
 			return i;
-		send->wr.send_flags =
-			signal_flag(desc) | (length - 1 < inline_size ? IBV_SEND_INLINE : 0);
+		send->wr.send_flags = (desc->flags & TX_SIGNALLED) |
+				      (length - 1 < inline_size ? IBV_SEND_INLINE : 0);
 	}
 	return count;
 }
@@ -140,23 +137,24 @@ static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
 /* Neither gathered, immediate, empty nor too long. */
 static bool is_plain(const struct tx_desc *desc)
 {
-	return desc->flags <= TX_SIGNALLED && desc->length - 1 < desc->path->mtu;
+	return likely(!(desc->flags & ~(uint32_t)TX_SIGNALLED)) &&
+	       likely(desc->length - 1 < desc->path->mtu);
 }
 
 /* Posts the packets up to the first that is not plain. Returns how many, or an error for all. */
-static int post_direct(struct ibv_qp_ex *qp, uint32_t key, const struct tx_desc *descs,
-		       uint32_t count, uint64_t id)
+NOINLINE static int post_direct(struct ibv_qp_ex *qp, uint32_t key, const struct tx_desc *descs,
+				uint32_t count, uint64_t id)
 {
 	const struct tx_desc *const end = descs + count;
 	const struct tx_desc *desc = descs;
 	int result;
 
 	ibv_wr_start(qp);
-	for (; desc != end && likely(is_plain(desc)); desc++) {
+	for (; desc != end && is_plain(desc); desc++, id++) {
 		const struct device_path *path = desc->path;
 
-		qp->wr_id = id++;
-		qp->wr_flags = signal_flag(desc);
+		qp->wr_id = id;
+		qp->wr_flags = desc->flags;
 		ibv_wr_send(qp);
 		ibv_wr_set_ud_addr(qp, path->handle, path->qpn, path->qkey);
 		ibv_wr_set_sge(qp, key, (uintptr_t)desc->data, desc->length);

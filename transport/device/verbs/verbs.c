@@ -13,7 +13,7 @@
 #include "transport/wire/wire.h"
 
 /* One doorbell for this many sends leaves its cost small beside theirs. */
-#define POST_BATCH 32u
+#define POST_BATCH 64u
 
 static uint32_t at_most(int advertised, uint32_t wanted)
 {
