@@ -67,6 +67,20 @@ MOCK_TEST(stale_bytes_do_not_make_ipv4_look_like_ipv6)
 	}
 }
 
+MOCK_TEST(traffic_class_is_kept_for_the_reply_without_its_ecn_bits)
+{
+	struct rig *rig = rig_open(ROCE_HOST, DEFAULTS);
+	struct mock_packet packet = { .flags = IBV_WC_GRH };
+
+	put_ipv4(packet.grh, "192.0.2.7", ROCE_HOST);
+	packet.grh[21] = 0x6b;
+	CHECK_EQ(receive(rig, &packet)->source.traffic_class, 0x68);
+	put_ipv6(packet.grh, "2001:db8::7", ROCE_HOST_6, IPPROTO_UDP);
+	packet.grh[0] = 0x6b;
+	packet.grh[1] = 0x90;
+	CHECK_EQ(receive(rig, &packet)->source.traffic_class, 0xb8);
+}
+
 MOCK_TEST(ipv6_addresses_that_resemble_an_ipv4_header_stay_ipv6)
 {
 	struct rig *rig = rig_open(ROCE_HOST_6, DEFAULTS);

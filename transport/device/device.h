@@ -33,8 +33,12 @@ struct fabric_address {
 	uint8_t gid[16];
 	uint32_t qpn; /* the port, on udp */
 	uint16_t lid;
+	uint16_t flags;
+	/* How a packet from it came, so that the reply can go the same way. */
 	uint8_t service_level;
-	uint8_t flags;
+	uint8_t traffic_class;
+	uint8_t source_path_bits;
+	uint8_t reserved;
 };
 
 /* How to reach one. Beyond `address`, zero means the device's own setting. */
@@ -45,9 +49,7 @@ struct route {
 	uint32_t flow_label;
 	uint32_t scope_id; /* of a link-local IPv6 address */
 	uint8_t hop_limit;
-	uint8_t traffic_class;
 	uint8_t static_rate;
-	uint8_t source_path_bits;
 };
 
 /* A route made ready for sending. The device fills it; the transport owns the storage. */

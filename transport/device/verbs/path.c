@@ -19,7 +19,7 @@ int verbs_path_create(const struct verbs_origin *origin, const struct route *rou
 	struct ibv_ah_attr attr = {
 		.dlid = origin->is_roce ? 0 : address->lid,
 		.sl = (uint8_t)first_set(origin->service_level, address->service_level),
-		.src_path_bits = route->source_path_bits,
+		.src_path_bits = address->source_path_bits,
 		.static_rate = route->static_rate,
 		.is_global = (address->flags & FABRIC_HAS_GID) != 0,
 		.port_num = origin->port,
@@ -34,7 +34,7 @@ int verbs_path_create(const struct verbs_origin *origin, const struct route *rou
 		attr.grh.flow_label = route->flow_label;
 		attr.grh.hop_limit = (uint8_t)first_set(route->hop_limit, DEFAULT_HOP_LIMIT);
 		attr.grh.traffic_class =
-			(uint8_t)first_set(origin->traffic_class, route->traffic_class);
+			(uint8_t)first_set(origin->traffic_class, address->traffic_class);
 	}
 	handle = ibv_create_ah(origin->pd, &attr);
 	if (!handle) /* ENODEV here is about the GID's interface, and no reason to reopen */
@@ -55,16 +55,17 @@ void verbs_path_destroy(struct device_path *path)
 
 struct route verbs_route_from(const struct ibv_ah_attr *attr)
 {
-	struct route route = { .address = { .lid = attr->dlid, .service_level = attr->sl },
-			       .static_rate = attr->static_rate,
-			       .source_path_bits = attr->src_path_bits };
+	struct route route = { .address = { .lid = attr->dlid,
+					    .service_level = attr->sl,
+					    .source_path_bits = attr->src_path_bits },
+			       .static_rate = attr->static_rate };
 
 	if (attr->is_global) {
 		memcpy(route.address.gid, attr->grh.dgid.raw, sizeof(route.address.gid));
 		route.address.flags = FABRIC_HAS_GID;
 		route.flow_label = attr->grh.flow_label;
 		route.hop_limit = attr->grh.hop_limit;
-		route.traffic_class = attr->grh.traffic_class;
+		route.address.traffic_class = attr->grh.traffic_class;
 	}
 	return route;
 }

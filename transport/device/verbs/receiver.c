@@ -117,11 +117,13 @@ static bool read_addresses(const struct verbs_receiver *receiver, const struct i
 	} else {
 		source->lid = entry->slid;
 		source->service_level = entry->sl;
+		source->source_path_bits = entry->dlid_path_bits;
 		if (!(entry->wc_flags & IBV_WC_GRH)) {
 			source->flags = 0;
 			return true;
 		}
 	}
+	source->traffic_class = grh_traffic_class(grh, is_ipv4);
 	if (likely(!grh_read(grh, is_ipv4, source->gid, group)))
 		return true;
 	train->group = verbs_groups_token(receiver->groups, group);
