@@ -39,6 +39,11 @@ struct watchdog {
 	uint64_t waited_ns;   /* observed time spent waiting for a completion that is owed */
 	uint64_t tail;
 	bool completion_owed;
+	/*
+	 * Sends that the queue lately retired in a quarter of the timeout; at least one. Only a
+	 * signalled send shows that a link moves, so they should be no further apart than this.
+	 */
+	uint32_t pace;
 };
 
 void watchdog_init(struct watchdog *dog, uint64_t timeout_ns);

@@ -107,6 +107,19 @@ TEST(slow_link_that_still_moves_is_not_a_stall)
 	}
 }
 
+TEST(pace_is_one_until_the_link_has_shown_more_and_again_after_a_stall)
+{
+	struct queue_sample queue = { .head = 10000, .signalled_outstanding = true };
+	struct watchdog dog = started(&queue);
+
+	CHECK_EQ(dog.pace, 1);
+	queue.tail = 100; /* in a sixteenth of the timeout */
+	CHECK_EQ(watchdog_observe(&dog, &queue, dog.due_ns), WATCHDOG_FINE);
+	CHECK(dog.pace >= 399 && dog.pace <= 400);
+	CHECK_EQ(look_until_news(&dog, &queue), WATCHDOG_STALL);
+	CHECK_EQ(dog.pace, 1);
+}
+
 TEST(lost_wakeup_is_not_a_stall)
 {
 	struct watchdog dog =

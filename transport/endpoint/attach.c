@@ -120,7 +120,7 @@ void attach_describe(struct udg_endpoint *endpoint)
 		.tx_depth = endpoint->ring.depth,
 		.rx_depth = device->limits.rx_depth,
 		.inline_size = device->limits.inline_size,
-		.signal_interval = endpoint->ring.signal_interval,
+		.signal_interval = endpoint->ring.max_signal_interval,
 		.post_batch = endpoint->ring.post_batch,
 		.max_held = endpoint->holds.limit,
 		.max_peers = config->max_peers,

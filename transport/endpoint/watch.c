@@ -52,8 +52,11 @@ static void observe(struct udg_endpoint *endpoint, uint32_t found, bool wakeup_m
 					     .signalled_outstanding =
 						     tx_signalled_outstanding(ring),
 					     .wakeup_missed = wakeup_missed };
+	const enum watchdog_verdict verdict =
+		watchdog_observe(dog, &sample, endpoint->context.now_ns);
 
-	switch (watchdog_observe(dog, &sample, endpoint->context.now_ns)) {
+	ring->signal_interval = MIN(dog->pace, ring->max_signal_interval);
+	switch (verdict) {
 	case WATCHDOG_FINE:
 		break;
 	case WATCHDOG_LOST_WAKEUP:

@@ -257,7 +257,7 @@ struct udg_config {
 	uint32_t tx_depth;	  /* the bound on tx_outstanding: 4 to 65536; default 128 */
 	uint32_t rx_depth;	  /* 4 to 65536; default 512 */
 	uint32_t inline_size;	  /* packets up to this go inline, bar long bursts; default 128 */
-	uint32_t signal_interval; /* one send in this many asks for a completion; default 32 */
+	uint32_t signal_interval; /* at least one send in this many is signalled; default 32 */
 	uint32_t post_batch;	  /* the most sends in one post; default: the device's choice */
 	uint32_t poll_budget;	  /* packets received in one turn of the loop; default 1024 */
 	uint32_t spin_us;	  /* keep polling this long before sleeping; default none */

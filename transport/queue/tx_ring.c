@@ -39,9 +39,9 @@ int tx_ring_init(struct tx_ring *ring, struct context *context, uint32_t signal_
 	ring->post_batch = MIN(post_batch ? post_batch : device->caps.post_batch, ring->depth);
 	/* A full ring must hold enough signalled sends for their completions to empty half of it.
 	 */
-	ring->signal_interval =
-		device->caps.signals_all ? 1 : MIN(signal_interval, ring->depth / 4);
-	ring->signal_interval = MAX(ring->signal_interval, 1u);
+	ring->max_signal_interval =
+		device->caps.signals_all ? 1 : MAX(MIN(signal_interval, ring->depth / 4), 1u);
+	ring->signal_interval = 1;
 	ring->head = ring->posted = ring->tail = first_count;
 	ring->signalled_end = ring->probe_end = ring->good_end = first_count;
 	ring->retired_paths_end = &ring->retired_paths;

@@ -40,12 +40,13 @@ struct tx_ring {
 	uint32_t depth;
 	uint32_t post_batch;
 	uint32_t base_flags; /* of every descriptor */
-	uint32_t signal_interval;
-	uint32_t noted;	   /* slots that are not TX_KIND_PLAIN */
-	uint32_t trouble;  /* enum tx_trouble */
-	bool stopped;	   /* it filled, and takes no datagram until it is half empty */
-	bool paused;	   /* by a recovery: it takes and posts nothing but a probe */
-	bool wants_signal; /* someone waits for the outcome of the newest packet */
+	uint32_t max_signal_interval;
+	uint32_t signal_interval; /* less while the link is slow, or not known to be fast */
+	uint32_t noted;		  /* slots that are not TX_KIND_PLAIN */
+	uint32_t trouble;	  /* enum tx_trouble */
+	bool stopped;		  /* it filled, and takes no datagram until it is half empty */
+	bool paused;		  /* by a recovery: it takes and posts nothing but a probe */
+	bool wants_signal;	  /* someone waits for the outcome of the newest packet */
 
 	/* Each of these is one past the send that it names. */
 	uint64_t signalled_end;

@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* A post ends where the slots wrap. A short ring gets spare ones, so that few bursts meet that. */
+#define ROOMY_SLOTS 512u
+
 static void destroy(struct tx_store *store)
 {
 	free(store->descs);
@@ -13,7 +16,7 @@ static void destroy(struct tx_store *store)
 int tx_store_create(struct link *link, uint32_t depth, struct tx_store **store)
 {
 	const uint32_t bank = (uint32_t)__builtin_ctz(~link->busy_banks);
-	const uint32_t slots = round_up_pow2(depth);
+	const uint32_t slots = round_up_pow2(MAX(depth, MIN(4 * depth, ROOMY_SLOTS)));
 	struct tx_store *created;
 
 	if (bank >= link->arena.bank_count)

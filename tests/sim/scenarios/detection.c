@@ -117,6 +117,19 @@ SCENARIO(slow_link_that_still_moves_is_not_a_stall)
 	CHECK_EQ(pair.flow->delivered, 1001);
 }
 
+/* Thirty-two packets, the usual distance between signalled sends, take ten timeouts here. */
+SCENARIO(link_too_slow_for_selective_signalling_is_not_a_stall)
+{
+	const struct pair pair = pair_start();
+
+	pair.a->machine.slow_packet_ns = 80 * NS_PER_MS;
+	fault_start(&pair.a->machine, FAULT_LINK_SLOW, FOR_GOOD);
+	send_plain(pair.flow, 300);
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(events(pair.a, UDG_EVENT_FAULT), 0);
+	CHECK_EQ(pair.flow->delivered, 301);
+}
+
 SCENARIO(lost_wakeup_is_cured_by_a_poll_and_is_not_a_stall)
 {
 	const struct pair pair = pair_start();

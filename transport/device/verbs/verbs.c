@@ -12,8 +12,8 @@
 #include "transport/support/error.h"
 #include "transport/wire/wire.h"
 
-/* One doorbell for this many sends leaves its cost small beside theirs. */
-#define POST_BATCH 64u
+/* A burst is written whole before it is posted, so cutting it up would only add doorbells. */
+#define POST_BATCH 128u
 
 static uint32_t at_most(int advertised, uint32_t wanted)
 {
