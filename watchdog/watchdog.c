@@ -25,7 +25,9 @@ static void measure_pace(struct watchdog *dog, uint64_t retired, uint64_t elapse
 {
 	const uint64_t pace = dog->timeout_ns / 4 / (elapsed_ns / retired + 1);
 
-	dog->pace = (uint32_t)MIN(MAX(pace, 1), UINT32_MAX);
+	/* It falls by halves, so that one pause of the application does not pass for a slow link.
+	 */
+	dog->pace = (uint32_t)MIN(MAX(pace, dog->pace / 2 + dog->pace % 2), UINT32_MAX);
 }
 
 static void account_time(struct watchdog *dog, const struct queue_sample *sample, uint64_t now_ns)

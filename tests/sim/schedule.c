@@ -71,7 +71,8 @@ static void use_endpoint(const struct schedule *schedule, struct app *app)
 	struct node *node = app->process->node;
 	struct node *target = chance(4) ? node : another_node(node);
 	const uint32_t action = random_in(0, 99);
-	struct flow *flow = schedule->multicast && chance(25) ? app_join(app, chance(50)) : app_name(app, target);
+	struct flow *flow = schedule->multicast && chance(25) ? app_join(app, chance(50))
+							      : app_name(app, target);
 
 	if (action < 2 && node->habits.remove) {
 		app_remove(flow);

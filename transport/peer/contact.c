@@ -269,7 +269,7 @@ static bool resolve_is_stuck(const struct peers *peers, const struct peer *peer,
 	/* The nonce is the jitter, which keeps a cluster's endpoints from asking in step. */
 	const uint32_t patience_ms =
 		(RESOLVE_PATIENCE_MS + peer->asking.nonce % (RESOLVE_PATIENCE_MS / 4))
-		<< MIN(peer->asking.restarts, MAX_PATIENCE_DOUBLINGS);
+		<< peer->asking.restarts;
 
 	return (peer->asking.hindered && peers->context->healthy) ||
 	       (!peer->is_group && since_ms >= patience_ms);
@@ -285,7 +285,8 @@ static void search_again_if_due(struct peers *peers, struct peer *peer)
 	if (peer->phase == SEARCH_IDLE && (since_ms >= pause_ms || is_urgent)) {
 		search(peers, peer, since_ms >= pause_ms ? SEARCH_FROM_HOST : SEARCH_FROM_ADDRESS);
 	} else if (peer->phase == SEARCH_RESOLVE && resolve_is_stuck(peers, peer, since_ms)) {
-		peer->asking.restarts += !peer->asking.hindered;
+		peer->asking.restarts +=
+			!peer->asking.hindered && peer->asking.restarts < MAX_PATIENCE_DOUBLINGS;
 		search(peers, peer, SEARCH_FROM_HOST);
 	}
 }

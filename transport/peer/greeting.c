@@ -50,7 +50,7 @@ static void adopt_incarnation(struct peers *peers, struct peer *peer,
 /* The packet says that the peer has moved or restarted. Look for ourselves, once for each claim. */
 static void doubt(struct peers *peers, struct peer *peer, const struct wire_packet *packet)
 {
-	const uint32_t claim = (uint32_t)mix64(packet->source + packet->epoch) | 1;
+	const uint16_t claim = (uint16_t)mix64(packet->source + packet->epoch) | 1;
 
 	if (peer->asking.doubt == claim || peer->phase != SEARCH_IDLE)
 		return;

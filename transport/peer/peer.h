@@ -57,8 +57,8 @@ struct peer_asking {
 	uint32_t interval_ms;
 	uint32_t searched_at_ms;
 	uint32_t hello_end; /* the low bits of the tail that shows our last greeting has left */
-	uint32_t doubt;	    /* a digest of the packet that last made us look again */
-	uint16_t restarts;  /* of a resolution that took too long */
+	uint16_t doubt;	    /* a digest of the packet that last made us look again */
+	uint8_t restarts;   /* of a resolution that took too long */
 	bool hindered;	    /* the search has run during a recovery of our own */
 };
 
@@ -94,13 +94,15 @@ struct peer {
 	uint32_t max_message_size;
 	uint32_t session;	 /* of our record of it */
 	uint32_t remote_session; /* of its record of us */
-	uint32_t qkey;		 /* for a raw peer */
 	uint32_t next_with_key[PEER_KEY_COUNT];
 	union netaddr address;
 	struct fabric_address source; /* where it was first heard or said to be; QPN zero if not */
 	char *host;		      /* NULL if it was named by number, or not at all */
 	void *user;
-	uint64_t reply_token;
+	union {
+		uint64_t reply_token; /* from its latest greeting */
+		uint32_t qkey;	      /* of a raw peer, which sends none */
+	};
 	struct peer_asking asking;
 	struct timer timer;
 	struct list link; /* among the debtors; once removed, among those to free */

@@ -210,5 +210,6 @@ void search_start(struct peers *peers, struct peer *peer, enum search_start star
 		resolve(peers, peer);
 	else
 		make_path(peers, peer,
-			  &(struct route){ .address = peer->source, .qkey = peer->qkey });
+			  &(struct route){ .address = peer->source,
+					   .qkey = peers->config.raw ? peer->qkey : 0 });
 }

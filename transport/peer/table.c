@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define FIRST_CAPACITY 8u
+#define SLOTS_PER_BUCKET 2u
 
 void peer_table_init(struct peer_table *table, uint32_t limit, uint64_t secret)
 {
@@ -36,9 +37,9 @@ uint64_t peer_table_hash(const struct peer_table *table, const void *bytes, size
 /* Senders choose their incarnations, so the secret keeps them from choosing a bucket. */
 static uint32_t *bucket(const struct peer_table *table, enum peer_key key, uint64_t value)
 {
-	const size_t index = mix64(value ^ table->secret) & (table->capacity - 1);
+	const size_t count = table->capacity / SLOTS_PER_BUCKET;
 
-	return &table->buckets[(size_t)key * table->capacity + index];
+	return &table->buckets[key * count + (mix64(value ^ table->secret) & (count - 1))];
 }
 
 static void link_key(struct peer_table *table, struct peer *peer, enum peer_key key)
@@ -107,7 +108,7 @@ struct peer *peer_table_next(const struct peer_table *table, const struct peer *
 static int grow(struct peer_table *table)
 {
 	const uint32_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-	const size_t bucket_bytes = sizeof(uint32_t) * PEER_KEY_COUNT * capacity;
+	const size_t bucket_bytes = sizeof(uint32_t) * PEER_KEY_COUNT * capacity / SLOTS_PER_BUCKET;
 	uint32_t *buckets = malloc(bucket_bytes);
 	struct peer_slot *slots = buckets ? realloc(table->slots, capacity * sizeof(*slots)) : NULL;
 

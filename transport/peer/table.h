@@ -17,7 +17,7 @@ struct peer_slot {
 
 struct peer_table {
 	struct peer_slot *slots;
-	uint32_t *buckets; /* `capacity` for each key; a bucket is a chain of slot numbers */
+	uint32_t *buckets; /* an array for each key; a bucket is a chain of slot numbers */
 	uint32_t capacity;
 	uint32_t used;
 	uint32_t limit;

@@ -259,7 +259,8 @@ void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome
 	}
 	context_count_outcome(ring->context, outcome, plain);
 	ring->tail = end;
-	release_paths(ring);
+	if (unlikely(ring->retired_paths))
+		release_paths(ring);
 }
 
 /* A run of failed sends is one warning as it starts, and one with the count as it ends. */

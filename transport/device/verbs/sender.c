@@ -150,10 +150,9 @@ NOINLINE static int post_direct(struct ibv_qp_ex *qp, uint32_t key, const struct
 	int result;
 
 	ibv_wr_start(qp);
-	for (; desc != end && is_plain(desc); desc++, id++) {
+	for (qp->wr_id = id; desc != end && is_plain(desc); desc++, qp->wr_id++) {
 		const struct device_path *path = desc->path;
 
-		qp->wr_id = id;
 		qp->wr_flags = desc->flags;
 		ibv_wr_send(qp);
 		ibv_wr_set_ud_addr(qp, path->handle, path->qpn, path->qkey);
