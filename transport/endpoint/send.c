@@ -15,6 +15,19 @@ static void count_accepted(struct udg_endpoint *endpoint, struct peer *peer, uin
 	contact_note_use(&endpoint->peers, peer);
 }
 
+/*
+ * Of the packets that would fill the ring, how many would make a short last train. A sender that
+ * has more to come is better off keeping those for its next burst.
+ */
+static uint32_t count_stragglers(const struct tx_ring *ring, uint32_t room, uint32_t packet_size)
+{
+	const uint32_t train = ring->train_bytes / MAX(packet_size, 1u);
+	const uint32_t batch = (uint32_t)(ring->head - ring->posted) + room;
+	const uint32_t stragglers = train && batch > train ? batch % train : 0;
+
+	return stragglers < MIN(room, train / 2) ? stragglers : 0;
+}
+
 /* The hot path. Returns how many it took; whatever it stops at is for send_checked() to judge. */
 static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer,
 				const struct udg_outgoing *messages, size_t count)
@@ -22,12 +35,19 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 	const size_t max_length =
 		MIN(peer->mtu - endpoint->peers.header_size, peer->max_message_size);
 	const uint32_t room = tx_room_for_data(&endpoint->ring);
+	const bool overfills = count > room;
 	size_t sent;
 
 	if (!room || messages->flags > UDG_SEND_MORE || messages->iov_count ||
 	    messages->length > max_length)
 		return 0;
-	sent = datagram_write_run(&endpoint->peers, peer, messages, MIN(count, room));
+	if (overfills)
+		count = room -
+			count_stragglers(&endpoint->ring, room,
+					 endpoint->peers.header_size + (uint32_t)messages->length);
+	sent = datagram_write_run(&endpoint->peers, peer, messages, count);
+	if (overfills && sent == count)
+		tx_ring_stop(&endpoint->ring);
 	endpoint->context.stats.tx_packets += sent;
 	count_accepted(endpoint, peer, sent, sent * messages->length);
 	return sent;

@@ -6,6 +6,7 @@
 #include "transport/peer/contact.h"
 
 #define RECEIVE_BATCH 32u
+#define RECEIVE_HOLIDAY_TURNS 7u
 #define DEVICE_EVENTS_PER_TURN 256u
 
 /* Control packets go first: they are few, and data waits on them. */
@@ -60,11 +61,22 @@ static uint32_t receive(struct udg_endpoint *endpoint, struct device *device, ui
 static void poll_device(struct udg_endpoint *endpoint, struct device *device,
 			const struct poller_turn *turn, struct poller_result *result)
 {
+	const bool was_stopped = endpoint->ring.stopped;
+	uint32_t packets;
+
 	if (unlikely(turn->ready & 1u << POLLER_SOURCE_EVENTS ||
 		     turn->now_ns >= device->deadline_ns))
 		result->again = take_device_events(endpoint, device);
 	result->work = watch_poll(endpoint, turn);
-	result->work += receive(endpoint, device, turn->budget);
+	/* A sender that is held back only by its own queue need not look for packets every time. */
+	if (result->work && was_stopped && !endpoint->ring.stopped && endpoint->receive_holiday &&
+	    !turn->ready) {
+		endpoint->receive_holiday--;
+		return;
+	}
+	packets = receive(endpoint, device, turn->budget);
+	endpoint->receive_holiday = packets ? 0 : RECEIVE_HOLIDAY_TURNS;
+	result->work += packets;
 }
 
 static uint64_t message_deadline_ns(const struct udg_endpoint *endpoint)

@@ -27,16 +27,34 @@ void delivery_flush(struct delivery *delivery)
 					 config->user);
 }
 
-static struct udg_incoming blank_message(const struct origin *origin)
+/* What the messages of one packet have in common. */
+struct stamp {
+	udg_peer_id peer;
+	void *peer_user;
+	udg_peer_id group;
+	struct udg_buffer *buffer;
+	uint32_t flags;
+	uint32_t immediate;
+};
+
+static struct stamp stamp_of(const struct origin *origin)
 {
-	return (struct udg_incoming){
-		.peer = origin->peer->id,
-		.peer_user = origin->peer->user,
-		.group = origin->group,
-		.buffer = origin->buffer,
-		.flags = origin->flags,
-		.immediate = origin->immediate,
-	};
+	return (struct stamp){ origin->peer->id, origin->peer->user, origin->group,
+			       origin->buffer,	 origin->flags,	     origin->immediate };
+}
+
+/* Field by field: copying a whole struct here goes through the stack, and stalls on every load. */
+static inline void fill(struct udg_incoming *message, struct stamp stamp, const uint8_t *data,
+			size_t length)
+{
+	message->peer = stamp.peer;
+	message->peer_user = stamp.peer_user;
+	message->group = stamp.group;
+	message->data = data;
+	message->length = length;
+	message->buffer = stamp.buffer;
+	message->flags = stamp.flags;
+	message->immediate = stamp.immediate;
 }
 
 /* Counts what has been put in the burst up to `end`, and delivers it if it is full. */
@@ -60,9 +78,7 @@ void delivery_add(struct delivery *delivery, const struct origin *origin, const 
 {
 	struct udg_incoming *message = &delivery->messages[delivery->count];
 
-	*message = blank_message(origin);
-	message->data = data;
-	message->length = length;
+	fill(message, stamp_of(origin), data, length);
 	commit(delivery, origin->peer, message + 1, length);
 }
 
@@ -71,16 +87,14 @@ static void add_packed(struct delivery *delivery, const struct origin *origin, c
 		       const uint8_t *end)
 {
 	while (next != end) {
-		const struct udg_incoming blank = blank_message(origin);
+		const struct stamp stamp = stamp_of(origin);
 		struct udg_incoming *message = &delivery->messages[delivery->count];
 		uint64_t bytes = 0;
 
 		for (; next != end && message != &delivery->messages[DELIVERY_BURST]; message++) {
 			const uint32_t length = wire_get16(next);
 
-			*message = blank;
-			message->data = next + WIRE_PACKED_PREFIX_SIZE;
-			message->length = length;
+			fill(message, stamp, next + WIRE_PACKED_PREFIX_SIZE, length);
 			bytes += length;
 			next += WIRE_PACKED_PREFIX_SIZE + length;
 		}
@@ -102,19 +116,18 @@ uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin
 			  const uint8_t *data, uint32_t length, uint32_t stride,
 			  uint32_t header_size)
 {
-	struct udg_incoming blank = blank_message(origin);
+	const struct stamp stamp = stamp_of(origin);
+	const size_t payload = stride - header_size;
 	struct udg_incoming *messages = &delivery->messages[delivery->count];
 	const uint32_t limit = MIN(length / stride, DELIVERY_BURST - delivery->count);
 	const uint8_t *packet = data;
 	uint32_t count = 0;
 
-	blank.length = stride - header_size;
 	for (; count < limit; count++, packet += stride) {
 		if (header_size && memcmp(packet, data, WIRE_HEADER_SIZE) != 0)
 			break;
-		messages[count] = blank;
-		messages[count].data = packet + header_size;
+		fill(&messages[count], stamp, packet + header_size, payload);
 	}
-	commit(delivery, origin->peer, messages + count, count * blank.length);
+	commit(delivery, origin->peer, messages + count, count * payload);
 	return count;
 }

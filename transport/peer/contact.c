@@ -285,8 +285,8 @@ static void search_again_if_due(struct peers *peers, struct peer *peer)
 	if (peer->phase == SEARCH_IDLE && (since_ms >= pause_ms || is_urgent)) {
 		search(peers, peer, since_ms >= pause_ms ? SEARCH_FROM_HOST : SEARCH_FROM_ADDRESS);
 	} else if (peer->phase == SEARCH_RESOLVE && resolve_is_stuck(peers, peer, since_ms)) {
-		peer->asking.restarts +=
-			!peer->asking.hindered && peer->asking.restarts < MAX_PATIENCE_DOUBLINGS;
+		if (!peer->asking.hindered && peer->asking.restarts < MAX_PATIENCE_DOUBLINGS)
+			peer->asking.restarts++;
 		search(peers, peer, SEARCH_FROM_HOST);
 	}
 }

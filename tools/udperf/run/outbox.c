@@ -8,6 +8,7 @@
 
 #define PAGE_BYTES 4096
 #define SLOTS_MAX 4096
+#define SHORT_BURST 128
 
 static size_t slot_count(const struct options *options, size_t stride)
 {
@@ -97,7 +98,10 @@ static void stamp_slots(const struct outbox *outbox, uint64_t number)
 
 bool outbox_prepare(struct outbox *outbox, uint64_t limit)
 {
-	if (outbox->first < outbox->end)
+	/* A few left over would make a burst of their own. Stamping them again costs less. */
+	const bool can_restamp = !outbox->lent && !outbox->verify;
+
+	if (outbox->end - outbox->first >= (can_restamp ? SHORT_BURST : 1))
 		return false;
 	claim_slots(outbox, limit);
 	stamp_slots(outbox, outbox->sent);

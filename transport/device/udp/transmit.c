@@ -7,8 +7,6 @@
 
 /* Older kernels take only this many, and nothing but a refusal tells them apart. */
 #define SEGMENTS_MAX_OLD 64u
-/* A train passes through the stack as one IP packet. */
-#define TRAIN_BYTES_MAX (65535u - 40 - 8)
 #define PACKET_IOVECS_MAX (1 + DEVICE_GATHER_MAX)
 
 void udp_transmitter_init(struct udp_transmitter *transmitter)
@@ -100,7 +98,7 @@ static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 	uint32_t taken;
 
 	if (path->segments && stride > 0)
-		max = MIN(MIN(count, transmitter->max_segments), TRAIN_BYTES_MAX / stride);
+		max = MIN(MIN(count, transmitter->max_segments), UDP_TRAIN_BYTES_MAX / stride);
 	*message = (struct msghdr){ .msg_name = &path->to,
 				    .msg_namelen = path->to_length,
 				    .msg_iov = &transmitter->iovecs[transmitter->iovec_count] };

@@ -7,6 +7,8 @@
 #include "transport/device/udp/path.h"
 
 #define UDP_SEGMENTS_MAX 128u
+/* A train passes through the stack as one IP packet. */
+#define UDP_TRAIN_BYTES_MAX (65535u - 40 - 8)
 #define UDP_TRANSMIT_MESSAGES 64u
 #define UDP_TRANSMIT_IOVECS 512u
 

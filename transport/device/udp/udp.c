@@ -334,6 +334,7 @@ static void describe(struct udp_device *udp)
 		.max_rx_depth = DEPTH_MAX,
 		.tx_alignment = 1,
 		.post_batch = udp->site.offload ? UDP_SEGMENTS_MAX : UDP_TRANSMIT_MESSAGES,
+		.train_bytes = udp->site.offload ? UDP_TRAIN_BYTES_MAX : 0,
 		.rx_slot_size = udp->site.offload ? GRO_SLOT_SIZE : DEVICE_MTU_MAX,
 		.max_rx_slots = UDP_RECEIVE_SLOTS,
 		.max_regions = UINT32_MAX,
