@@ -144,7 +144,6 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 {
 	struct peer *peer = peer_table_get(&endpoint->peers.table, messages->peer);
 	struct outbox *outbox = &endpoint->messages.outbox;
-	uint64_t bytes = 0;
 	size_t sent = 0;
 
 	if (unlikely(!peer || !peer->mtu))
@@ -152,8 +151,8 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 	if (likely(endpoint->sends_directly && !endpoint->ring.stopped &&
 		   !outbox_has_unreliable(peer)))
 		sent = send_plain(endpoint, peer, messages, count);
-	else if (outbox->coalesces && (sent = outbox_pack(outbox, peer, messages, count, &bytes)))
-		count_accepted(endpoint, peer, sent, bytes);
+	else if (outbox->coalesces && (sent = outbox_pack(outbox, peer, messages, count)))
+		count_accepted(endpoint, peer, sent, sent * messages->length);
 	return likely(sent) ? (int64_t)sent : send_checked(endpoint, peer, messages);
 }
 

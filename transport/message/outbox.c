@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "transport/message/outgoing.h"
 #include "transport/message/reliable_tx.h"
 #include "transport/peer/contact.h"
 #include "transport/support/copy.h"
@@ -176,37 +177,35 @@ int outbox_accept(struct outbox *outbox, struct peer *peer, const struct udg_out
 	return 0;
 }
 
-size_t outbox_pack(struct outbox *outbox, struct peer *peer, const struct udg_outgoing *messages,
-		   size_t count, uint64_t *bytes)
+/* Returns how many of `count`, which have room, were like the first. */
+NOINLINE static size_t pack_run(uint8_t *out, const struct udg_outgoing *message, size_t count,
+				struct outgoing_shape shape)
 {
-	const uint32_t flags = messages->flags;
-	const bool is_reliable = flags & UDG_SEND_RELIABLE;
+	size_t left = count;
+
+	for (; left && outgoing_has_shape(message, shape); left--, message++) {
+		const void *const data = message->data;
+
+		out = copy_bytes(wire_put16(out, (uint16_t)shape.length), data, shape.length);
+	}
+	return count - left;
+}
+
+size_t outbox_pack(struct outbox *outbox, struct peer *peer, const struct udg_outgoing *messages,
+		   size_t count)
+{
+	const struct outgoing_shape shape = outgoing_shape(messages);
+	const size_t stride = WIRE_PACKED_PREFIX_SIZE + shape.length;
 	struct outbound *bundle = open_bundle(peer, messages);
-	const struct udg_outgoing *message = messages;
-	const udg_peer_id id = messages->peer;
-	uint8_t *out;
-	const uint8_t *end;
-	size_t limit;
 	size_t packed;
 
-	if (!bundle || bundle->receipts || !peer->mtu ||
-	    flags & ~(uint32_t)(UDG_SEND_MORE | UDG_SEND_RELIABLE))
+	if (!bundle || bundle->receipts || messages->iov_count ||
+	    messages->flags & ~(uint32_t)(UDG_SEND_MORE | UDG_SEND_RELIABLE) ||
+	    shape.length > packing_limit(outbox, peer, bundle->is_reliable))
 		return 0;
-	limit = packing_limit(outbox, peer, is_reliable);
-	out = bundle->bytes + bundle->length;
-	end = bundle->bytes + bundle->capacity;
-	for (; message != messages + count; message++) {
-		const size_t length = message->length;
-
-		if (message->peer != id || message->flags != flags || message->iov_count ||
-		    !message->data || length > limit ||
-		    length + WIRE_PACKED_PREFIX_SIZE > (size_t)(end - out))
-			break;
-		out = copy_bytes(wire_put16(out, (uint16_t)length), message->data, length);
-	}
-	packed = (size_t)(message - messages);
-	*bytes = (size_t)(out - bundle->bytes) - bundle->length - packed * WIRE_PACKED_PREFIX_SIZE;
-	bundle->length = (uint32_t)(out - bundle->bytes);
+	packed = pack_run(bundle->bytes + bundle->length, messages,
+			  MIN(count, (bundle->capacity - bundle->length) / stride), shape);
+	bundle->length += (uint32_t)(packed * stride);
 	bundle->count += (uint32_t)packed;
 	return packed;
 }

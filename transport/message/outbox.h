@@ -21,10 +21,10 @@ int outbox_accept(struct outbox *outbox, struct peer *peer, const struct udg_out
 
 /*
  * The short cut for a burst of small messages: adds those that are like the first to the bundle
- * that is open for the peer. Returns how many, and their bytes in *bytes.
+ * that is open for the peer. Returns how many.
  */
 size_t outbox_pack(struct outbox *outbox, struct peer *peer, const struct udg_outgoing *messages,
-		   size_t count, uint64_t *bytes);
+		   size_t count);
 
 /* Writes up to `limit` packets into the ring, as far as it has room. */
 void outbox_pump(struct outbox *outbox, uint32_t limit);
