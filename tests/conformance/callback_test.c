@@ -161,3 +161,29 @@ NODE_TEST(a_peers_pointer_comes_back_with_its_messages_and_events)
 	CHECK(node_peer_info(a, peer).user == b);
 	CHECK_EQ(udg_peer_user_set(a->endpoint, 0, b), -ENOENT);
 }
+
+static void reply_or_fail(struct node *node, const struct udg_incoming *message)
+{
+	CHECK_EQ(node_try_send(node, message->peer, 64, 0), 0);
+}
+
+/* On udp a send is complete once it is posted, so no reply has a reason to be refused. */
+NODE_TEST(one_turn_can_answer_more_requests_than_the_queue_is_deep)
+{
+	struct node *a;
+	struct node *b;
+	udg_peer_id peer;
+
+	if (test_on_verbs())
+		return;
+	a = node_open(NULL);
+	b = node_open(&(struct udg_config){ .tx_depth = 200 });
+	peer = node_connect(a, b);
+	RUN_UNTIL(node_stats(b).rx_control_packets >= 2);
+	b->paused = true;
+	node_send(a, peer, 500, 64, UDG_SEND_MORE);
+	node_settle(a);
+	b->on_receive = reply_or_fail;
+	b->paused = false;
+	RUN_UNTIL(a->received == 500);
+}

@@ -210,3 +210,22 @@ NODE_TEST(packing_keeps_peers_apart_and_sizes_in_order)
 		CHECK_EQ(others[i]->reordered + others[i]->corrupt, 0);
 	}
 }
+
+NODE_TEST(peers_that_never_answer_leave_room_for_one_that_does)
+{
+	struct node *a = node_open(
+		&(struct udg_config){ .max_message_size = 100000, .send_pool_bytes = 500000 });
+	struct node *b = node_open(NULL);
+	const udg_peer_id live = node_connect(a, b);
+	int result = 0;
+
+	for (uint32_t i = 0; i < 5 && result == 0; i++) {
+		struct node *deaf = node_open(NULL);
+
+		deaf->paused = true;
+		result = node_try_send(a, node_add(a, deaf), 100000, UDG_SEND_RELIABLE);
+	}
+	CHECK_EQ(result, -EAGAIN);
+	CHECK_EQ(node_try_send(a, live, 100000, UDG_SEND_RELIABLE), 0);
+	RUN_UNTIL(b->received == 1);
+}

@@ -192,6 +192,7 @@ NODE_TEST(a_server_with_several_addresses_is_reached_by_any_of_them)
 {
 	struct node *client;
 	struct node *server;
+	udg_peer_id second_name;
 	udg_peer_id peer;
 
 	CHECK_EQ(unshare(CLONE_NEWNET), 0);
@@ -201,7 +202,10 @@ NODE_TEST(a_server_with_several_addresses_is_reached_by_any_of_them)
 	server->on_receive = echo;
 	peer = reach(client, "127.0.1.1:7000");
 	CHECK_EQ(client->last.peer, peer);
-	reach(client, "localhost:7000");
+	second_name = reach(client, "localhost:7000");
+	CHECK_EQ(client->last.peer, peer);
+	CHECK_EQ(udg_peer_add(client->endpoint, "localhost:7000", &peer), 0);
+	CHECK_EQ(peer, second_name);
 }
 
 /* The namespace has no route, so no query leaves it. */

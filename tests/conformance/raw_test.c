@@ -85,3 +85,16 @@ NODE_TEST(what_needs_a_header_is_refused_on_a_raw_endpoint_and_the_reverse)
 	CHECK(udg_peer_add_raw(framed->endpoint, &address, &peer) < 0);
 	CHECK_CONTAINS(udg_last_error(framed->endpoint), "raw");
 }
+
+NODE_TEST(a_raw_peer_that_has_restarted_is_found_by_naming_it_again)
+{
+	struct node *a = open_raw(0);
+	struct node *b = open_raw(0);
+	const struct udg_info first = b->info;
+	const udg_peer_id peer = node_connect(a, b);
+
+	node_close(b);
+	b = node_open(&(struct udg_config){ .flags = UDG_RAW, .bind = first.address });
+	CHECK_EQ(node_add(a, b), peer);
+	node_send_until_heard(a, peer, b);
+}

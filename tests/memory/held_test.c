@@ -86,3 +86,18 @@ NODE_TEST(held_buffers_outlive_a_reset_a_rebuild_and_a_reopen)
 	/* And close takes back those that are still out. */
 	hold_all_that_may_be(a, peer, b);
 }
+
+NODE_TEST(held_messages_cannot_take_the_memory_that_reassembly_needs)
+{
+	struct node *a = node_open(NULL);
+	struct node *b = node_open(
+		&(struct udg_config){ .max_message_size = 20000, .receive_pool_bytes = 100000 });
+	const udg_peer_id peer = node_connect(a, b);
+
+	held_count = 0;
+	b->on_receive = hold;
+	for (uint32_t i = 0; i <= MAX_HELD; i++)
+		deliver(a, peer, b, 20000);
+	CHECK(held_count > 0 && last_result == -ENOBUFS);
+	check_intact_and_release(b);
+}

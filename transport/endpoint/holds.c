@@ -52,6 +52,10 @@ int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
 					     "%u buffers are held already; release one, copy the "
 					     "message, or raise max_held",
 					     endpoint->holds.limit);
+		if (!inflow_pool_can_spare(&endpoint->messages.inbox.pool, buffer))
+			return endpoint_fail(endpoint, -ENOBUFS,
+					     "the receive pool cannot spare this message; release "
+					     "one, copy it, or raise receive_pool_bytes");
 		buffer_get(buffer);
 		list_append(&endpoint->holds.buffers, &buffer->held);
 		endpoint->holds.count++;

@@ -15,23 +15,23 @@ static int check_naming(struct udg_endpoint *endpoint, const void *name, const u
 	return result;
 }
 
-static int finish_naming(struct udg_endpoint *endpoint, struct peer *peer, udg_peer_id *id)
+static int finish_naming(struct udg_endpoint *endpoint, udg_peer_id named, udg_peer_id *id)
 {
-	*id = peer->id;
-	contact_name(&endpoint->peers, peer);
+	*id = named;
+	contact_name(&endpoint->peers, peer_table_get(&endpoint->peers.table, named));
 	endpoint_kick(endpoint);
 	return 0;
 }
 
 int udg_peer_add(struct udg_endpoint *endpoint, const char *name, udg_peer_id *id)
 {
-	struct peer *peer;
+	udg_peer_id named;
 	int result = check_naming(endpoint, name, id);
 
 	if (result < 0)
 		return result;
-	result = peers_add_named(&endpoint->peers, name, &peer, &endpoint->error);
-	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, peer, id);
+	result = peers_add_named(&endpoint->peers, name, &named, &endpoint->error);
+	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, named, id);
 }
 
 int udg_group_join(struct udg_endpoint *endpoint, const char *name, uint32_t flags, udg_peer_id *id)
@@ -46,7 +46,8 @@ int udg_group_join(struct udg_endpoint *endpoint, const char *name, uint32_t fla
 				     "a flag is set that this release does not know");
 	result = peers_add_group(&endpoint->peers, name, flags & UDG_GROUP_HEAR_SELF, &group,
 				 &endpoint->error);
-	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, group, id);
+	return result < 0 ? endpoint_result(endpoint, result)
+			  : finish_naming(endpoint, group->id, id);
 }
 
 int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw_address *given,
@@ -78,7 +79,8 @@ int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw_address
 		return endpoint_fail(endpoint, -EINVAL,
 				     "a raw address needs a 24-bit QPN, and a GID or a 16-bit LID");
 	result = peers_add_raw(&endpoint->peers, &address, raw.qkey, &peer, &endpoint->error);
-	return result < 0 ? endpoint_result(endpoint, result) : finish_naming(endpoint, peer, id);
+	return result < 0 ? endpoint_result(endpoint, result)
+			  : finish_naming(endpoint, peer->id, id);
 }
 
 static int find(struct udg_endpoint *endpoint, udg_peer_id id, struct peer **peer)

@@ -138,6 +138,21 @@ static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
 	return 1;
 }
 
+/*
+ * One turn can deliver more requests than the ring has slots for their replies, so a callback may
+ * have it emptied. Only once for each delivery: one that sends until -EAGAIN must get there.
+ */
+static void make_room_for_replies(struct udg_endpoint *endpoint)
+{
+	struct tx_ring *ring = &endpoint->ring;
+
+	if (ring->paused || endpoint->reaped_at_message == endpoint->context.stats.rx_messages)
+		return;
+	endpoint->reaped_at_message = endpoint->context.stats.rx_messages;
+	tx_ring_post(ring);
+	tx_ring_reap(ring);
+}
+
 /* Takes the first message and maybe more. Returns how many, or the first one's error. */
 static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
 				size_t count)
@@ -148,6 +163,8 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 
 	if (unlikely(!peer || !peer->mtu))
 		return send_checked(endpoint, peer, messages);
+	if (endpoint->in_turn && (endpoint->ring.stopped || !tx_room_for_data(&endpoint->ring)))
+		make_room_for_replies(endpoint);
 	if (likely(endpoint->sends_directly && !endpoint->ring.stopped &&
 		   !outbox_has_unreliable(peer)))
 		sent = send_plain(endpoint, peer, messages, count);
@@ -173,7 +190,7 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 	if (!endpoint->in_turn) {
 		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
 			if (outbox_has_work(&endpoint->messages.outbox))
-				outbox_pump(&endpoint->messages.outbox, UINT32_MAX);
+				outbox_pump(&endpoint->messages.outbox);
 			tx_ring_post(&endpoint->ring);
 		}
 		endpoint_kick(endpoint);

@@ -10,14 +10,14 @@
 #define DEVICE_EVENTS_PER_TURN 256u
 
 /* Control packets go first: they are few, and data waits on them. */
-static void send_waiting(struct udg_endpoint *endpoint, uint32_t data_limit)
+static void send_waiting(struct udg_endpoint *endpoint)
 {
 	if (unlikely(endpoint->context.closing))
 		return;
 	if (!list_is_empty(&endpoint->peers.debtors))
 		peers_pay_debts(&endpoint->peers);
 	if (outbox_has_work(&endpoint->messages.outbox))
-		outbox_pump(&endpoint->messages.outbox, data_limit);
+		outbox_pump(&endpoint->messages.outbox);
 	tx_ring_post(&endpoint->ring);
 }
 
@@ -51,7 +51,7 @@ static uint32_t receive(struct udg_endpoint *endpoint, struct device *device, ui
 		if (count <= 0)
 			break;
 		packets += inbox_take(&endpoint->messages.inbox, trains, (uint32_t)count);
-		send_waiting(endpoint, UINT32_MAX);
+		send_waiting(endpoint);
 		if ((uint32_t)count < wanted)
 			break;
 	}
@@ -142,9 +142,7 @@ static void tell_application(struct udg_endpoint *endpoint)
 	if (!endpoint->context.writable_due || endpoint->context.closing)
 		return;
 	endpoint->context.writable_due = false;
-	/* Waiting messages get half of the room, and the application the rest. */
-	if (outbox_has_work(&endpoint->messages.outbox))
-		send_waiting(endpoint, tx_room_for_data(&endpoint->ring) / 2);
+	send_waiting(endpoint); /* what was accepted first gets its share of the room first */
 	if (config->on_writable)
 		config->on_writable(endpoint, config->user);
 }
@@ -187,7 +185,7 @@ static struct poller_result take_turn(void *client, const struct poller_turn *tu
 		tell_application(endpoint);
 		result.again = true;
 	}
-	send_waiting(endpoint, UINT32_MAX);
+	send_waiting(endpoint);
 	if (unlikely(flush_is_active(&endpoint->flush)) && !context->closing)
 		result.again |= flush_run(endpoint);
 	if (unlikely(!list_is_empty(&endpoint->peers.removed)))

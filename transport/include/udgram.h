@@ -10,7 +10,8 @@
  *  - Callbacks run only from the endpoint's ev_loop, udg_process(), udg_poll(), udg_run(),
  *    udg_flush() and udg_close(); on_log alone may run inside any call. A callback may call
  *    anything here but udg_process(), udg_poll(), udg_run() and udg_flush(), which return
- *    -EDEADLK. Nor may it run the endpoint's ev_loop. What it sends is posted when it returns.
+ *    -EDEADLK. Nor may it run the endpoint's ev_loop. What it sends is posted later in the same
+ * turn.
  *  - After fork() an endpoint stays the parent's. In the child its calls return -EBADF.
  */
 #ifndef UDGRAM_H
@@ -112,7 +113,7 @@ struct udg_sent {
 	/*
 	 * Zero if the outcome is OK. Otherwise -ECANCELED (a recovery, a removed peer or close),
 	 * -EIO (the device refused it), -EHOSTUNREACH (never resolved), -ETIMEDOUT (silent peer),
-	 * -ECONNRESET (restarted peer) or -EMSGSIZE (the peer turned out to take less).
+	 * -ECONNRESET (it restarted, or forgot us) or -EMSGSIZE (the peer turned out to take less).
 	 */
 	int32_t error;
 };
@@ -277,8 +278,8 @@ struct udg_config {
 	uint32_t registration_count; /* bounds on the registration pool; default 1024 ... */
 	uint32_t reserved[2];
 	uint64_t registration_bytes; /* ... and 1 GiB */
-	uint64_t send_pool_bytes;    /* for messages that wait or may be resent; default 16 MiB */
-	uint64_t receive_pool_bytes; /* for reassembly; default 32 MiB */
+	uint64_t send_pool_bytes; /* for messages that wait or may be resent; default 16 MiB ... */
+	uint64_t receive_pool_bytes; /* for reassembly; 32 MiB. Both grow with max_message_size */
 };
 
 /* `config` may be NULL for all defaults, and `error` may be NULL. Strings are copied. */
@@ -368,7 +369,8 @@ UDG_API int udg_poll(struct udg_endpoint *endpoint);
 
 /*
  * Names a peer as "host:port" and resolves it in the background. You may send at once: a few
- * messages wait for the answer. Naming the same peer again gives the same id.
+ * messages wait for the answer. Naming the same peer again gives the same id; a raw peer is
+ * resolved afresh. Two names for one endpoint become one peer, whose messages bear the first id.
  */
 UDG_API int udg_peer_add(struct udg_endpoint *endpoint, const char *name, udg_peer_id *peer);
 
@@ -450,7 +452,8 @@ UDG_API int udg_flush(struct udg_endpoint *endpoint, int timeout_ms);
 /* The same without waiting: UDG_EVENT_FLUSHED follows. */
 UDG_API int udg_flush_start(struct udg_endpoint *endpoint, int timeout_ms);
 
-/* Keeps a message's data past its callback, or returns -ENOBUFS at max_held. Release each hold. */
+/* Keeps a message's data past its callback, or returns -ENOBUFS at max_held or if the receive pool
+ * runs short. Release each hold. */
 UDG_API int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer);
 UDG_API int udg_buffer_release(struct udg_endpoint *endpoint, struct udg_buffer *buffer);
 

@@ -116,6 +116,17 @@ static void recycle(struct udg_buffer *buffer)
 	heap_free(block->heap, block);
 }
 
+bool inflow_pool_can_spare(const struct inflow_pool *pool, const struct udg_buffer *buffer)
+{
+	/* Twice the size, since what is free may lie on both sides of what is held. */
+	const size_t needed = 2 * (size_t)pool->peers->config.max_message_size;
+
+	if (buffer->recycle != recycle ||
+	    ((const struct block *)(const void *)buffer)->heap != pool->messages)
+		return true;
+	return heap_used(pool->messages) + needed <= heap_capacity(pool->messages);
+}
+
 void *inflow_alloc_block(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
 			 size_t bytes)
 {

@@ -71,6 +71,9 @@ void *inflow_alloc(struct inflow_pool *pool, const struct inflow *inflow, struct
 void *inflow_alloc_block(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
 			 size_t bytes);
 
+/* Whether reassembly could go on, with a message of any size, if `buffer` were kept. */
+bool inflow_pool_can_spare(const struct inflow_pool *pool, const struct udg_buffer *buffer);
+
 /* Gives up on a message, if there is one in this place. */
 void inflow_drop_partial(struct inflow_pool *pool, struct partial **place);
 

@@ -57,15 +57,23 @@ static void flow_review(struct outbox *outbox, struct outflow *flow)
 
 /*
  * A peer may have no more waiting than half of what is left for the others. However many are
- * stuck, then, there is room for the next.
+ * stuck, then, there is room for a shorter message. Only a ready peer's first is exempt.
  */
-static bool admit(const struct outbox *outbox, struct outflow *flow, uint32_t length)
+static bool admit(struct outbox *outbox, const struct peer *peer, uint32_t length)
 {
+	const size_t used = heap_used(outbox->pool.heap);
 	const size_t capacity = heap_capacity(outbox->pool.heap);
-	const size_t left = capacity - MIN(heap_used(outbox->pool.heap), capacity);
+	const size_t allowance = (capacity - MIN(used, capacity)) / 2;
+	struct outflow *flow = peer->streams.out;
 
-	if (flow->backlog < MAX_BACKLOG && flow->backlog + length <= left / 2 &&
-	    (flow->peer->mtu || flow->count < MAX_AWAITING_PEER))
+	if (!flow) {
+		const bool admitted = peer->state == UDG_PEER_READY || !used || length <= allowance;
+
+		outbox->pool.starved |= !admitted;
+		return admitted;
+	}
+	if (flow->backlog < MAX_BACKLOG && flow->backlog + length <= allowance &&
+	    (peer->mtu || flow->count < MAX_AWAITING_PEER))
 		return true;
 	flow->refused = true;
 	flow->wake_backlog = flow->backlog - flow->backlog / 4;
@@ -110,7 +118,7 @@ static int enqueue(struct outbox *outbox, struct peer *peer, const struct udg_ou
 	struct outflow *flow = peer->streams.out;
 	struct outbound *outbound;
 
-	if (flow && !admit(outbox, flow, length))
+	if (!admit(outbox, peer, length))
 		return -EAGAIN;
 	outbound =
 		packs ? outbound_create_bundle(&outbox->pool, message->peer, is_reliable,
@@ -140,8 +148,8 @@ static int send_at_once(struct outbox *outbox, struct peer *peer,
 	struct outbound *outbound;
 
 	if (outbox_has_unreliable(peer))
-		outbox_pump(outbox, UINT32_MAX);
-	if (ring->stopped || !tx_room_for_data(ring)) {
+		outbox_pump(outbox);
+	if (ring->stopped || !tx_room_for_data(ring) || outbox_has_unreliable(peer)) {
 		tx_ring_stop(ring);
 		return -EAGAIN;
 	}
@@ -230,10 +238,19 @@ static uint32_t send_unreliable(struct outflow *flow, uint32_t limit)
 	return sent;
 }
 
-void outbox_pump(struct outbox *outbox, uint32_t limit)
+/* Bulk traffic always leaves some slots for datagrams, and lets a stopped ring get to half. */
+static uint32_t share_of_ring(const struct tx_ring *ring)
+{
+	const uint32_t reserved =
+		TX_RESERVED_FOR_PROBE + TX_RESERVED_FOR_CONTROL + (ring->depth + 3) / 8;
+
+	return ring->stopped ? 0 : tx_room_above(ring, reserved);
+}
+
+void outbox_pump(struct outbox *outbox)
 {
 	struct peers *peers = outbox->pool.peers;
-	uint32_t room = MIN(limit, tx_room_for_data(peers->ring));
+	uint32_t room = share_of_ring(peers->ring);
 
 	while (room && outbox_has_work(outbox)) {
 		struct outflow *flow =

@@ -26,8 +26,8 @@ int outbox_accept(struct outbox *outbox, struct peer *peer, const struct udg_out
 size_t outbox_pack(struct outbox *outbox, struct peer *peer, const struct udg_outgoing *messages,
 		   size_t count);
 
-/* Writes up to `limit` packets into the ring, as far as it has room. */
-void outbox_pump(struct outbox *outbox, uint32_t limit);
+/* Writes waiting packets into the ring, as far as their share of it goes. */
+void outbox_pump(struct outbox *outbox);
 
 void outbox_take_ack(struct outbox *outbox, struct peer *peer, const struct wire_ack *ack);
 void outbox_run_timers(struct outbox *outbox);

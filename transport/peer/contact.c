@@ -102,13 +102,20 @@ void contact_greet(struct peers *peers, struct peer *peer)
 void contact_name(struct peers *peers, struct peer *peer)
 {
 	const bool is_news = !peer->named;
+	/* A raw peer cannot say that it has moved, so naming it again is how the application does.
+	 */
+	const bool may_have_moved =
+		peers->config.raw && !peer->is_group && peer->address.any.sa_family != AF_UNSPEC;
 
 	peer->named = true;
-	if (is_news && peer->state == UDG_PEER_READY && !peers->config.raw)
-		contact_post_event(peers, peer, UDG_EVENT_PEER_READY, 0, "is ready", NULL);
-	else if (is_news && peers->config.raw)
+	if (is_news && peers->config.raw)
 		peer->state = UDG_PEER_HEARD; /* its path may have the wrong Q_Key */
-	if (peer->state != UDG_PEER_READY && !peer->asking.nonce)
+	else if (is_news && peer->state == UDG_PEER_READY)
+		contact_post_event(peers, peer, UDG_EVENT_PEER_READY, 0, "is ready", NULL);
+	else if (is_news && peer->state == UDG_PEER_SILENT)
+		contact_post_event(peers, peer, UDG_EVENT_PEER_SILENT, -ETIMEDOUT, "is silent",
+				   NULL);
+	if ((peer->state != UDG_PEER_READY || may_have_moved) && !peer->asking.nonce)
 		contact_seek(peers, peer, SEARCH_FROM_HOST);
 }
 

@@ -33,14 +33,7 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 	peer_table_init(&peers->table, config->max_peers, random_next(&context->random));
 	list_init(&peers->debtors);
 	list_init(&peers->removed);
-}
-
-void peers_fini(struct peers *peers)
-{
-	peer_table_for_each(peer, &peers->table)
-		peer_remove(peers, peer);
-	peers_free_removed(peers);
-	peer_table_fini(&peers->table);
+	list_init(&peers->other_names);
 }
 
 struct peer_text peer_text(const struct peer *peer)
@@ -91,6 +84,41 @@ uint64_t peers_raw_key(const struct peers *peers, const struct fabric_address *a
 	return peer_table_hash(&peers->table, &place, sizeof(place));
 }
 
+/* A name whose record was merged into one that had a name already. Few endpoints have any. */
+struct other_name {
+	struct list link;
+	uint64_t key;
+	udg_peer_id id;
+};
+
+static void keep_other_name(struct peers *peers, uint64_t key, udg_peer_id id)
+{
+	struct other_name *name = malloc(sizeof(*name));
+
+	if (!name)
+		return; /* it is merely looked up again when it is next given */
+	*name = (struct other_name){ .key = key, .id = id };
+	list_append(&peers->other_names, &name->link);
+}
+
+/* Forgets the names of peers that have gone, and returns the id that `key` had, or zero. */
+static udg_peer_id find_other_name(struct peers *peers, uint64_t key)
+{
+	udg_peer_id found = 0;
+
+	list_for_each_safe(node, &peers->other_names) {
+		struct other_name *name = container_of(node, struct other_name, link);
+
+		if (!peer_table_get(&peers->table, name->id)) {
+			list_remove(node);
+			free(name);
+		} else if (name->key == key) {
+			found = name->id;
+		}
+	}
+	return found;
+}
+
 /* ---- Removing --------------------------------------------------------------------------- */
 
 static void detach(struct peers *peers, struct peer *peer)
@@ -123,6 +151,15 @@ void peers_free_removed(struct peers *peers)
 	}
 }
 
+void peers_fini(struct peers *peers)
+{
+	peer_table_for_each(peer, &peers->table)
+		peer_remove(peers, peer);
+	peers_free_removed(peers);
+	find_other_name(peers, 0); /* forgets them all */
+	peer_table_fini(&peers->table);
+}
+
 void peer_merge(struct peers *peers, struct peer *from, struct peer *to)
 {
 	const uint64_t name_key = from->keys[PEER_KEY_NAME];
@@ -144,6 +181,8 @@ void peer_merge(struct peers *peers, struct peer *from, struct peer *to)
 		to->host = from->host;
 		from->host = NULL;
 		peer_table_set_key(&peers->table, to, PEER_KEY_NAME, name_key);
+	} else if (name_key) {
+		keep_other_name(peers, name_key, from->id);
 	}
 	if (to->address.any.sa_family == AF_UNSPEC && from->address.any.sa_family != AF_UNSPEC)
 		peer_set_address(peers, to, &from->address);
@@ -261,10 +300,10 @@ static int create_from_name(struct peers *peers, const struct host_port *name,
 	return 0;
 }
 
-int peers_add_named(struct peers *peers, const char *text, struct peer **peer,
-		    struct udg_error *error)
+int peers_add_named(struct peers *peers, const char *text, udg_peer_id *id, struct udg_error *error)
 {
 	const uint64_t key = peer_table_hash(&peers->table, text, strlen(text));
+	struct peer *peer;
 	struct host_port name;
 	union netaddr address;
 	int result = parse_name(text, &name, &address, error);
@@ -277,13 +316,16 @@ int peers_add_named(struct peers *peers, const char *text, struct peer **peer,
 		return error_set(error, -EINVAL, "%s names no host; give the peer's own address",
 				 text);
 
-	*peer = peer_table_find(&peers->table, PEER_KEY_NAME, key);
-	if (!*peer && address.any.sa_family != AF_UNSPEC)
-		*peer = peers_find_address(peers, &address);
-	if (!*peer && (result = create_from_name(peers, &name, &address, peer, error)) < 0)
+	peer = peer_table_find(&peers->table, PEER_KEY_NAME, key);
+	if (!peer && (*id = find_other_name(peers, key)))
+		return 0;
+	if (!peer && address.any.sa_family != AF_UNSPEC)
+		peer = peers_find_address(peers, &address);
+	if (!peer && (result = create_from_name(peers, &name, &address, &peer, error)) < 0)
 		return result;
-	if (!(*peer)->keys[PEER_KEY_NAME])
-		peer_table_set_key(&peers->table, *peer, PEER_KEY_NAME, key);
+	if (!peer->keys[PEER_KEY_NAME])
+		peer_table_set_key(&peers->table, peer, PEER_KEY_NAME, key);
+	*id = peer->id;
 	return 0;
 }
 
@@ -330,6 +372,8 @@ int peers_add_raw(struct peers *peers, const struct fabric_address *address, uin
 		return result;
 	peer_table_set_key(&peers->table, *peer, PEER_KEY_INCARNATION, key);
 	(*peer)->source = *address;
+	if ((*peer)->qkey != qkey)
+		(*peer)->state = UDG_PEER_HEARD; /* so that naming it makes a new path */
 	(*peer)->qkey = qkey;
 	return 0;
 }

@@ -51,6 +51,7 @@ struct peers {
 	struct timers timers;
 	struct list debtors;
 	struct list removed;
+	struct list other_names;
 	uint32_t last_number; /* of a session or a stream */
 	uint32_t jobs;	      /* lookups and paths under way */
 };
@@ -59,7 +60,7 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 		struct peer_listener *listener);
 void peers_fini(struct peers *peers);
 
-int peers_add_named(struct peers *peers, const char *text, struct peer **peer,
+int peers_add_named(struct peers *peers, const char *text, udg_peer_id *id,
 		    struct udg_error *error);
 int peers_add_group(struct peers *peers, const char *text, bool hears_self, struct peer **peer,
 		    struct udg_error *error);

@@ -219,3 +219,24 @@ SCENARIO(message_too_long_for_the_receiver_is_refused_and_not_lost_in_silence)
 	cluster_settle(SETTLE_NS);
 	CHECK_EQ(pair.flow->delivered, 2);
 }
+
+SCENARIO(bulk_transfer_on_a_slow_link_does_not_shut_out_datagrams)
+{
+	const struct pair pair = pair_start();
+	struct node *listener = cluster_add(&usual_quirks);
+	struct flow *beats = app_name(pair.a->process->app, listener);
+
+	app_start(listener);
+	send_plain(beats, 1);
+	cluster_settle(SETTLE_NS);
+	pair.a->machine.slow_packet_ns = 100 * NS_PER_US;
+	fault_start(&pair.a->machine, FAULT_LINK_SLOW, FOR_GOOD);
+	send_reliable(pair.flow, 30000);
+	world_run_for(200 * NS_PER_MS);
+
+	send_plain(beats, 100);
+	world_run_for(500 * NS_PER_MS);
+	CHECK_EQ(beats->delivered, 101);
+	CHECK_LE(pair.flow->delivered, 10000);
+	cluster_settle(SETTLE_NS);
+}

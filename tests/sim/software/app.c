@@ -303,6 +303,13 @@ static void require_callback_allowed(const struct process *process)
 		"machine %u ran a callback when it must not", process->node->machine.index);
 }
 
+/* Only a message that came in fragments lies in the receive pool. */
+static bool pool_is_short(const struct app *app, const struct udg_incoming *incoming)
+{
+	return incoming->length > DEVICE_MTU_MIN / 2 &&
+	       strstr(udg_last_error(app->process->endpoint), "receive pool");
+}
+
 static void hold(struct app *app, const struct message *message,
 		 const struct udg_incoming *incoming)
 {
@@ -312,7 +319,8 @@ static void hold(struct app *app, const struct message *message,
 		app_release_holds(app);
 	result = udg_buffer_hold(app->process->endpoint, incoming->buffer);
 	REQUIRE(result == 0 ||
-			(result == -ENOBUFS && app->hold_count >= app->process->info.max_held),
+			(result == -ENOBUFS && (app->hold_count >= app->process->info.max_held ||
+						pool_is_short(app, incoming))),
 		"a hold was refused with %d", result);
 	if (result == 0)
 		app->holds[app->hold_count++] =
