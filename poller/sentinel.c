@@ -1,11 +1,12 @@
 #include "poller/sentinel.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "poller/thread.h"
 
 static void *keep_watch(void *argument)
 {
@@ -26,20 +27,12 @@ static void *keep_watch(void *argument)
 
 static bool start(struct sentinel *sentinel)
 {
-	sigset_t all;
-	sigset_t saved;
-	int result;
-
 	if (epoll_set_open(&sentinel->set, EPOLLIN | EPOLLONESHOT) < 0)
 		return false;
 	sentinel->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (sentinel->stop_fd < 0 || epoll_set_add(&sentinel->set, sentinel->stop_fd) < 0)
 		return false;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	result = pthread_create(&sentinel->thread, NULL, keep_watch, sentinel);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return result == 0;
+	return thread_start(&sentinel->thread, keep_watch, sentinel) == 0;
 }
 
 struct sentinel *sentinel_create(void)

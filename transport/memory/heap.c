@@ -169,6 +169,8 @@ int heap_create(size_t bytes, struct heap **heap)
 		free(created);
 		return -ENOMEM;
 	}
+	/* With huge pages, a pool that is barely used would still take megabytes. */
+	(void)madvise(created->base, created->length, MADV_NOHUGEPAGE);
 	*(struct block *)(void *)created->base = (struct block){ .size = heap_capacity(created) };
 	add_free(created, (void *)created->base);
 	*heap = created;

@@ -6,11 +6,11 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "poller/thread.h"
 #include "transport/support/clock.h"
 #include "transport/support/error.h"
 
@@ -142,19 +142,14 @@ static void *thread_main(void *argument)
 	return NULL;
 }
 
-/* Called with the lock. The thread inherits a full mask, so it never takes a signal. */
+/* Called with the lock. */
 static int add_thread(struct worker *worker)
 {
-	sigset_t all;
-	sigset_t saved;
-	int result;
+	const int result =
+		thread_start(&worker->threads[worker->thread_count], thread_main, worker);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	result = pthread_create(&worker->threads[worker->thread_count], NULL, thread_main, worker);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	if (result != 0)
-		return -result;
+	if (result < 0)
+		return result;
 	worker->thread_count++;
 	worker->live_threads++;
 	return 0;

@@ -1,10 +1,10 @@
 /* The loop's side of the CM. */
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "poller/thread.h"
 #include "transport/device/verbs/cm_shared.h"
 #include "transport/device/verbs/result.h"
 #include "transport/support/error.h"
@@ -66,21 +66,14 @@ int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *reco
 
 int cm_start(struct cm *cm, uint32_t qpn)
 {
-	const int result = cm_listen(cm->listener);
-	sigset_t every;
-	sigset_t saved;
-	int failure;
+	int result = cm_listen(cm->listener);
 
 	if (result < 0)
 		return result;
 	cm_set_qpn(cm, qpn);
-	/* Signals are the application's, so the thread starts with all of them blocked. */
-	sigfillset(&every);
-	pthread_sigmask(SIG_SETMASK, &every, &saved);
-	failure = pthread_create(&cm->thread, NULL, cm_thread_main, cm);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	cm->has_thread = failure == 0;
-	return -failure;
+	result = thread_start(&cm->thread, cm_thread_main, cm);
+	cm->has_thread = result == 0;
+	return result;
 }
 
 void cm_set_qpn(struct cm *cm, uint32_t qpn)
