@@ -136,3 +136,13 @@ TEST(a_timeline_keeps_its_total_as_it_coarsens)
 	CHECK_EQ(timeline_bin_ns(&copy), 80 * MILLISECOND);
 	CHECK_EQ(timeline_peak_rate(&copy) + 0.5, 3000);
 }
+
+TEST(a_level_holds_through_bins_that_have_no_sample)
+{
+	static struct timeline level = { .keeps_highest = true };
+
+	timeline_add(&level, 0, 126);
+	timeline_add(&level, 3 * TIMELINE_FINEST_NS, 5);
+	CHECK_EQ(level.bins[2], 126);
+	CHECK_EQ(level.bins[3], 5);
+}

@@ -30,6 +30,9 @@ void timeline_add(struct timeline *timeline, uint64_t at_ns, uint64_t value)
 
 	const size_t bin = finest_bin >> timeline->doublings;
 
+	/* A level that nobody sampled for a while has not dropped to zero. */
+	for (size_t i = timeline->used; timeline->keeps_highest && i > 0 && i < bin; i++)
+		timeline->bins[i] = timeline->bins[i - 1];
 	timeline->bins[bin] = combine(timeline, timeline->bins[bin], value);
 	timeline->used = larger(timeline->used, bin + 1);
 }
