@@ -118,6 +118,11 @@ static void reopen_done(struct job *job, bool abandoned)
 	if (!abandoned) {
 		if (self->result == 0)
 			self->result = adopt_link(self->endpoint, self->link, &self->error);
+		/* It is on its way to a helper thread, which frees it only from a later done(). */
+		if (self->link && self->result < 0) {
+			self->link->census = &self->endpoint->recovery.spoilt_links;
+			++*self->link->census;
+		}
 		recovery_reopened(self->endpoint, self->result, self->error.message);
 	} else if (self->link) {
 		attach_discard_link(self->link);
@@ -132,7 +137,8 @@ int steps_begin_reopen(struct udg_endpoint *endpoint, struct udg_error *error)
 	struct reopen_job *self;
 
 	steps_drop_device(endpoint);
-	if (endpoint->context.stats.parked > MAX_PARKED)
+	if (endpoint->context.stats.parked > MAX_PARKED ||
+	    endpoint->recovery.spoilt_links >= MAX_PARKED)
 		return error_set(error, -EBUSY, "earlier queue pairs are still being destroyed");
 	self = calloc(1, sizeof(*self));
 	if (!self)

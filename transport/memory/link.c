@@ -26,7 +26,8 @@ static void teardown_done(struct job *job, bool abandoned)
 {
 	struct link *link = container_of(job, struct link, teardown);
 
-	(void)abandoned;
+	if (link->census && !abandoned)
+		--*link->census;
 	arena_destroy(&link->arena);
 	free(link);
 }

@@ -19,6 +19,7 @@ struct link {
 	uint32_t refs;	     /* changed on the loop's thread, or by an abandoned done() */
 	uint32_t busy_banks; /* one bit for each bank of the arena that a queue has */
 	bool retired;
+	uint32_t *census; /* if set, counted down when it has been destroyed */
 	struct job teardown;
 	struct list lent; /* on the endpoint's list while it is kept only for held buffers */
 
