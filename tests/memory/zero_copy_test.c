@@ -166,8 +166,11 @@ NODE_TEST(a_region_beyond_the_pools_bounds_is_sent_by_evicting_and_copying)
 	/* Keep back the buffers that were registered, so that the others have to displace them. */
 	memset(lender.lent, true, 4);
 	LEND_UNTIL(node_stats(lender.from).registration_evictions >= 2);
-	memset(lender.lent, false, 4);
+	/* A sweep of eight chunks may never hit in a pool of two. One chunk's buffers must. */
+	node_settle(lender.from);
+	memset(lender.lent, true, BUFFERS - 2);
 	lend_until_delivered_without_a_copy();
+	memset(lender.lent, false, BUFFERS - 2);
 	CHECK_LE(node_stats(lender.from).registrations, 2);
 	CHECK_GE(node_stats(lender.from).tx_zero_copy_copied, 1);
 	finish();
