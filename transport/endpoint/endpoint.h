@@ -101,8 +101,7 @@ static inline void endpoint_kick(struct udg_endpoint *endpoint)
 /* close.c: all of udg_close(), once no turn is running. It takes a half-opened endpoint too. */
 void endpoint_destroy(struct udg_endpoint *endpoint);
 
-/* turn.c: each returns whether it called the application. */
-bool endpoint_deliver_outcomes(struct udg_endpoint *endpoint);
-bool endpoint_deliver_events(struct udg_endpoint *endpoint);
+/* turn.c: calls on_sent for every message that has finished. */
+void endpoint_deliver_outcomes(struct udg_endpoint *endpoint);
 
 #endif

@@ -186,7 +186,7 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 	while (taken < count && (result = send_some(endpoint, messages + taken, count - taken)) > 0)
 		taken += (size_t)result;
 
-	/* In a turn, the end of the callback posts them, along with what others have sent. */
+	/* A turn posts them itself, along with what its other callbacks have sent. */
 	if (!endpoint->in_turn) {
 		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
 			if (outbox_has_work(&endpoint->messages.outbox))

@@ -95,23 +95,18 @@ static void run_timers(struct udg_endpoint *endpoint)
 		inflow_pool_sweep(&endpoint->messages.inbox.pool);
 }
 
-bool endpoint_deliver_outcomes(struct udg_endpoint *endpoint)
+void endpoint_deliver_outcomes(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
 	struct udg_sent sent;
-	bool called = false;
 
-	while (outbound_pool_next_outcome(&endpoint->messages.outbox.pool, &sent)) {
+	while (outbound_pool_next_outcome(&endpoint->messages.outbox.pool, &sent))
 		config->on_sent(endpoint, &sent, config->user);
-		called = true;
-	}
-	return called;
 }
 
-bool endpoint_deliver_events(struct udg_endpoint *endpoint)
+static void deliver_events(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
-	bool called = false;
 
 	for (struct queued_event *queued;
 	     !endpoint->context.closing && (queued = event_take(&endpoint->context));) {
@@ -122,9 +117,7 @@ bool endpoint_deliver_events(struct udg_endpoint *endpoint)
 			queued->event.peer_user = peer->user;
 		config->on_event(endpoint, &queued->event, config->user);
 		free(queued);
-		called = true;
 	}
-	return called;
 }
 
 static bool has_news(const struct udg_endpoint *endpoint)
@@ -137,7 +130,7 @@ static void tell_application(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
 
-	endpoint_deliver_events(endpoint);
+	deliver_events(endpoint);
 	endpoint_deliver_outcomes(endpoint);
 	if (!endpoint->context.writable_due || endpoint->context.closing)
 		return;
@@ -215,8 +208,7 @@ static void finish(void *client)
 		endpoint_destroy(endpoint);
 		return;
 	}
-	/* A forked child has run the loop. Leave the loop, but not the handle: it may yet be used.
-	 */
+	/* A forked child has run the loop. Leave it, but keep the handle: it may yet be used. */
 	poller_abandon(endpoint->poller);
 	endpoint->poller = NULL;
 }
