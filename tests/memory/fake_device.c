@@ -94,9 +94,10 @@ static void deregister_memory(struct device *device, const struct device_region 
 	pthread_mutex_unlock(&lock);
 }
 
-static void destroy_queues(struct device *device)
+static int destroy_queues(struct device *device)
 {
 	(void)device;
+	return 0;
 }
 
 static void destroy(struct device *device)

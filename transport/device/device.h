@@ -1,14 +1,17 @@
 /*
- * The one interface between the transport and a fabric: a UD queue pair, in batches.
+ * The one interface between a rail and a fabric: a UD queue pair, in batches.
  *
- * A device is opened (any thread), given memory and started, shut down, and destroyed (any
- * thread). Operations run on the loop's thread and never block, except those marked BLOCKING,
- * which run on helper threads beside the others and so must neither log nor touch the rx_pool.
+ * A device is opened and started (on a helper thread), used, shut down, and destroyed (on a helper
+ * thread). Operations marked BLOCKING run on helper threads, beside the others, so they must not
+ * log, and only start() may touch the rx_pool. All others run on the loop's thread and never wait
+ * for the adapter's firmware.
+ *
  * Errors are negative errnos. -ENODEV always means that only a reopen will help.
  */
 #ifndef UDGRAM_DEVICE_DEVICE_H
 #define UDGRAM_DEVICE_DEVICE_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <udgram.h>
 
@@ -20,6 +23,14 @@
 #define DEVICE_MTU_MIN 256u
 #define DEVICE_MTU_MAX 4096u
 #define DEVICE_GATHER_MAX 3u
+
+/*
+ * What a CONTROL operation returns when it has got as far as it can without a firmware command.
+ * The caller runs run_command() on a helper thread and then calls the same operation again, as
+ * often as it takes. Meanwhile it calls no other CONTROL operation, nor destroy_queues(), but may
+ * call all the rest. If it calls shutdown(), the operation is abandoned and is not called again.
+ */
+#define DEVICE_NEEDS_COMMAND (-ERESTART)
 
 /* ---- Addresses -------------------------------------------------------------------------- */
 
@@ -107,7 +118,8 @@ enum tx_status {
 struct tx_completion {
 	uint64_t id;
 	enum tx_status status;
-	uint32_t detail; /* the device's own code, for the log */
+	uint32_t detail;     /* the device's own status code */
+	uint32_t vendor_err; /* the adapter's own syndrome, or zero */
 };
 
 enum rx_flags {
@@ -136,6 +148,7 @@ enum wake_flags {
 
 enum device_event_type {
 	DEVICE_EVENT_RESOLVED, /* ends resolve() or join(); may recur for a group that was lost */
+	DEVICE_EVENT_UPKEEP,   /* call upkeep() when no other CONTROL operation is under way */
 	DEVICE_EVENT_QP_ERROR,
 	DEVICE_EVENT_CQ_ERROR,
 	DEVICE_EVENT_PORT_DOWN,
@@ -215,7 +228,7 @@ struct queue_config {
 	uint32_t inline_size;
 	struct device_region arena; /* covers every tx_desc.data and every slot */
 	struct rx_pool *rx_pool;
-	struct log *log; /* not to be used after shutdown() */
+	struct log *log; /* for the loop's thread, until shutdown() */
 };
 
 /* What start() was granted. Never more than was asked for. */
@@ -257,7 +270,7 @@ struct device {
 struct parked_queue;
 
 struct device_ops {
-	/* Creates the queues, posts receives and starts to answer other devices' resolve(). */
+	/* BLOCKING. Creates the queues, posts receives and starts to answer other devices' resolve(). */
 	int (*start)(struct device *device, const struct queue_config *config,
 		     struct udg_error *error);
 
@@ -300,38 +313,52 @@ struct device_ops {
 			   struct device_path *path);
 	void (*destroy_path)(struct device *device, struct device_path *path);
 
-	/* BLOCKING for a large region, both. Only `writable` memory can receive. */
+	/* BLOCKING, both. Only `writable` memory can receive. */
 	int (*register_memory)(struct device *device, const void *address, size_t length,
 			       bool writable, struct device_region *region);
 	void (*deregister_memory)(struct device *device, const struct device_region *region);
 
-	/* Asks the device itself, not a cache. */
+	/* BLOCKING. Carries out what the CONTROL operation that is under way has asked for. */
+	void (*run_command)(struct device *device);
+	/*
+	 * CONTROL. Does what join(), cancel() and events have left for later, such as attaching the
+	 * QP to a group. Traffic goes on meanwhile; during the other CONTROL operations nothing is
+	 * posted. It reports failure through events, and returns zero.
+	 */
+	int (*upkeep)(struct device *device);
+	/* CONTROL. Asks the device itself, not a cache. */
 	int (*query)(struct device *device, struct device_state *state);
-	/* Finds its GID and P_Key again, by value. -EADDRNOTAVAIL while either is missing. */
+	/* CONTROL. Finds its GID and P_Key again, by value. -EADDRNOTAVAIL if either is missing. */
 	int (*refresh)(struct device *device);
-	/* From SQE back to RTS. */
+	/* CONTROL. From SQE back to RTS. */
 	int (*resume)(struct device *device);
 	/*
-	 * Moves the QP to ERR, which flushes every send. Returns -EINPROGRESS while the receive
-	 * side has yet to go quiet: poll, and call it again.
+	 * CONTROL. Moves the QP to ERR, which flushes every send. Returns -EINPROGRESS while the
+	 * receive side has yet to go quiet: poll, and call it again.
 	 */
 	int (*drain)(struct device *device);
-	/* RESET, then up to RTS. Completions that were not polled may be lost, or may yet come. */
+	/* CONTROL. RESET, then up to RTS. Unpolled completions may be lost, or may yet come. */
 	int (*reset)(struct device *device);
-	/* Puts a new QP and CQs in the place of the old. On failure nothing has changed. */
+	/* CONTROL. Puts a new QP and CQs in the place of the old. On failure nothing has changed. */
 	int (*rebuild)(struct device *device, struct parked_queue **parked);
-	/* BLOCKING. Afterwards the hardware touches nothing that was posted to that queue. */
-	void (*destroy_parked)(struct device *device, struct parked_queue *parked);
-	/* Then this returns its slots to the pool and frees it. May follow shutdown(). */
+	/*
+	 * BLOCKING. After zero, the hardware touches nothing that was posted to that queue. After
+	 * an error it still may, for good: the QP has refused both RESET and destruction.
+	 */
+	int (*destroy_parked)(struct device *device, struct parked_queue *parked);
+	/* After zero from that, returns its slots to the pool and frees it. May follow shutdown(). */
 	void (*release_parked)(struct device *device, struct parked_queue *parked);
 
 	/*
-	 * Stops sending and receiving, leaves all groups and frees the port for another endpoint.
-	 * Afterwards only the BLOCKING operations and release_parked() are called.
+	 * Stops receiving, and frees the port for another endpoint. Afterwards only the BLOCKING
+	 * operations and release_parked() are called.
 	 */
 	void (*shutdown)(struct device *device);
-	/* BLOCKING. Destroys the current queues, if any: paths and regions can go after this. */
-	void (*destroy_queues)(struct device *device);
+	/*
+	 * BLOCKING. Leaves all groups and destroys the current queues, if any. Paths and regions
+	 * can go after this, unless it fails as destroy_parked() can.
+	 */
+	int (*destroy_queues)(struct device *device);
 	/* BLOCKING. The last call, once every path, region and parked queue is gone. */
 	void (*destroy)(struct device *device);
 };

@@ -161,7 +161,7 @@ static void shut_down(struct device *device)
 	nic->stage = NIC_SHUT_DOWN;
 }
 
-static void destroy_queues(struct device *device)
+static int destroy_queues(struct device *device)
 {
 	struct nic *nic = nic_on_helper(device);
 
@@ -172,6 +172,7 @@ static void destroy_queues(struct device *device)
 		nic->qp = NULL;
 	}
 	nic->stage = NIC_QUEUES_DESTROYED;
+	return 0;
 }
 
 static void destroy(struct device *device)

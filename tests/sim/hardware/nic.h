@@ -164,7 +164,7 @@ int nic_resume(struct device *device);
 int nic_drain(struct device *device);
 int nic_reset(struct device *device);
 int nic_rebuild(struct device *device, struct parked_queue **parked);
-void nic_destroy_parked(struct device *device, struct parked_queue *parked);
+int nic_destroy_parked(struct device *device, struct parked_queue *parked);
 void nic_release_parked(struct device *device, struct parked_queue *parked);
 
 /* send.c */

@@ -220,7 +220,7 @@ int nic_rebuild(struct device *device, struct parked_queue **parked)
 	return 0;
 }
 
-void nic_destroy_parked(struct device *device, struct parked_queue *parked)
+int nic_destroy_parked(struct device *device, struct parked_queue *parked)
 {
 	const struct nic *nic = nic_on_helper(device);
 	struct qp *qp = (struct qp *)parked;
@@ -228,6 +228,7 @@ void nic_destroy_parked(struct device *device, struct parked_queue *parked)
 	TRACE(nic->machine, "destroy parked QP %#x", qp->qpn);
 	CONTRACT(nic, qp->nic == nic, "a parked queue given to another device");
 	qp_destroy(qp);
+	return 0;
 }
 
 void nic_release_parked(struct device *device, struct parked_queue *parked)

@@ -332,12 +332,12 @@ static int fault_rebuild(struct device *device, struct parked_queue **parked)
 	return leave(fault, 0);
 }
 
-static void fault_destroy_parked(struct device *device, struct parked_queue *parked)
+static int fault_destroy_parked(struct device *device, struct parked_queue *parked)
 {
 	struct device *inner = to_fault(device)->inner;
 	const struct feed *feed = (void *)parked;
 
-	inner->ops->destroy_parked(inner, feed->parked);
+	return inner->ops->destroy_parked(inner, feed->parked);
 }
 
 static void fault_release_parked(struct device *device, struct parked_queue *parked)
@@ -358,11 +358,11 @@ static void fault_shutdown(struct device *device)
 	device->deadline_ns = TIME_NEVER;
 }
 
-static void fault_destroy_queues(struct device *device)
+static int fault_destroy_queues(struct device *device)
 {
 	struct device *inner = to_fault(device)->inner;
 
-	inner->ops->destroy_queues(inner);
+	return inner->ops->destroy_queues(inner);
 }
 
 static void fault_destroy(struct device *device)

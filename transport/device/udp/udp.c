@@ -257,7 +257,14 @@ static int udp_rebuild(struct device *device, struct parked_queue **parked)
 	return 0;
 }
 
-static void udp_forget_parked(struct device *device, struct parked_queue *parked)
+static int udp_destroy_parked(struct device *device, struct parked_queue *parked)
+{
+	(void)device;
+	(void)parked;
+	return 0;
+}
+
+static void udp_release_parked(struct device *device, struct parked_queue *parked)
 {
 	(void)device;
 	(void)parked;
@@ -281,9 +288,10 @@ static void udp_shutdown(struct device *device)
 	udp_receiver_stop(&udp->receiver);
 }
 
-static void udp_destroy_queues(struct device *device)
+static int udp_destroy_queues(struct device *device)
 {
 	udp_send_queue_fini(&to_udp(device)->sends);
+	return 0;
 }
 
 static void udp_destroy(struct device *device)
@@ -316,8 +324,8 @@ static const struct device_ops udp_ops = {
 	.drain = udp_drain,
 	.reset = udp_reset,
 	.rebuild = udp_rebuild,
-	.destroy_parked = udp_forget_parked,
-	.release_parked = udp_forget_parked,
+	.destroy_parked = udp_destroy_parked,
+	.release_parked = udp_release_parked,
 	.shutdown = udp_shutdown,
 	.destroy_queues = udp_destroy_queues,
 	.destroy = udp_destroy,

@@ -279,10 +279,11 @@ int verbs_rebuild(struct device *device, struct parked_queue **parked)
 	return 0;
 }
 
-void verbs_destroy_parked(struct device *device, struct parked_queue *parked)
+int verbs_destroy_parked(struct device *device, struct parked_queue *parked)
 {
 	(void)device;
 	verbs_queues_destroy(&parked->queues);
+	return 0;
 }
 
 void verbs_release_parked(struct device *device, struct parked_queue *parked)

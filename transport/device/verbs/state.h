@@ -81,7 +81,7 @@ int verbs_resume(struct device *device);
 int verbs_drain(struct device *device);
 int verbs_reset(struct device *device);
 int verbs_rebuild(struct device *device, struct parked_queue **parked);
-void verbs_destroy_parked(struct device *device, struct parked_queue *parked);
+int verbs_destroy_parked(struct device *device, struct parked_queue *parked);
 void verbs_release_parked(struct device *device, struct parked_queue *parked);
 
 #endif

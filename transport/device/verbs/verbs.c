@@ -193,9 +193,10 @@ static void shut_down(struct device *device)
 	verbs->log = NULL;
 }
 
-static void destroy_queues(struct device *device)
+static int destroy_queues(struct device *device)
 {
 	verbs_queues_destroy(&verbs_of(device)->queues);
+	return 0;
 }
 
 static void destroy(struct device *device)
