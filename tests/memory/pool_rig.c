@@ -33,13 +33,13 @@ void rig_prepare(void)
 	fake_device_init(&rig.fake);
 }
 
-struct link *rig_link_to(struct fake_device *fake)
+struct domain *rig_link_to(struct fake_device *fake)
 {
 	const struct arena_request small = { .tx_depth = 4, .rx_depth = 4, .max_held = 1 };
-	struct link *link;
+	struct domain *domain;
 
-	CHECK_EQ(link_create(&fake->device, &small, rig.worker, &link, NULL), 0);
-	return link;
+	CHECK_EQ(domain_create(&fake->device, &small, rig.worker, &domain, NULL), 0);
+	return domain;
 }
 
 void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes)
@@ -54,17 +54,17 @@ void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes)
 	rig.memory = mmap(NULL, RIG_MEMORY_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(rig.memory != MAP_FAILED);
 	CHECK_EQ(worker_create(mode, &rig.worker, NULL), 0);
-	rig.link = rig_link_to(&rig.fake);
-	rig.arena_bytes = rig.link->arena.length;
+	rig.domain = rig_link_to(&rig.fake);
+	rig.arena_bytes = rig.domain->arena.length;
 	rig.fake.calls = 0;
-	CHECK_EQ(reg_pool_create(&config, rig.link, &rig.pool), 0);
+	CHECK_EQ(reg_pool_create(&config, rig.domain, &rig.pool), 0);
 }
 
 void rig_close(void)
 {
 	reg_pool_destroy(rig.pool);
 	munmap(rig.memory, RIG_MEMORY_BYTES);
-	link_put(rig.link);
+	domain_put(rig.domain);
 	worker_close(rig.worker, 30000);
 	CHECK(rig.fake.destroyed);
 	CHECK_EQ(fake_machine.pinned_bytes, 0);

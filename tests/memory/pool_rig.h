@@ -10,7 +10,7 @@
 extern struct pool_rig {
 	struct fake_device fake;
 	struct worker *worker;
-	struct link *link;
+	struct domain *domain;
 	struct reg_pool *pool; /* a test that destroys it sets this to NULL */
 	struct log log;
 	struct udg_stats stats;
@@ -31,7 +31,7 @@ void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes);
 /* Checks that the device was left empty, and destroyed. */
 void rig_close(void);
 
-struct link *rig_link_to(struct fake_device *fake);
+struct domain *rig_link_to(struct fake_device *fake);
 void rig_run_jobs(void);
 
 /* Sends a full packet from there, if it can: returns the key, which it has checked, or zero. */

@@ -66,7 +66,7 @@ static void step(struct stress *stress, enum worker_mode mode)
 	else if (action < 6 && mode == WORKER_MANUAL)
 		(void)worker_run_one(rig.worker, JOB_LANE_DEVICE);
 	else if (action == 6 && below(stress, 20) == 0)
-		reg_pool_set_link(rig.pool, rig.link);
+		reg_pool_set_domain(rig.pool, rig.domain);
 	else if (length)
 		stress->hits +=
 			rig_send(&rig.fake, rig.memory + slot * SLOT_BYTES +

@@ -268,7 +268,7 @@ TEST(after_a_reopen_the_old_device_lives_only_as_long_as_its_pins)
 {
 	static struct fake_device reopened;
 	struct reg_chunk *pinned;
-	struct link *old;
+	struct domain *old;
 	uint32_t key;
 
 	open_pool(16, GIB);
@@ -276,10 +276,10 @@ TEST(after_a_reopen_the_old_device_lives_only_as_long_as_its_pins)
 	rig_run_jobs();
 	pinned = abandon_send_at(0, &key);
 	fake_device_init(&reopened);
-	old = rig.link;
-	rig.link = rig_link_to(&reopened);
-	reg_pool_set_link(rig.pool, rig.link);
-	link_put(old);
+	old = rig.domain;
+	rig.domain = rig_link_to(&reopened);
+	reg_pool_set_domain(rig.pool, rig.domain);
+	domain_put(old);
 	CHECK(!rig_send(&reopened, rig.memory));
 	rig_run_jobs();
 	CHECK(rig_send(&reopened, rig.memory));

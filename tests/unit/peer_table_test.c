@@ -74,7 +74,7 @@ TEST(eviction_spares_the_named_and_takes_the_quiet_first)
 	fill();
 	for (uint32_t i = 0; i < COUNT; i++)
 		peers[i].named = i != 10 && i != 90;
-	peers[10].lives = 2;
+	peers[90].age = 2;
 	CHECK(peer_table_victim(&table, 1000) == &peers[90]);
 	peers[90].named = true;
 	CHECK(peer_table_victim(&table, 1000) == &peers[10]);

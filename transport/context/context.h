@@ -2,10 +2,10 @@
 #ifndef UDGRAM_CONTEXT_CONTEXT_H
 #define UDGRAM_CONTEXT_CONTEXT_H
 
-#include "transport/memory/link.h"
+#include "transport/memory/domain.h"
 
 struct context {
-	struct link *link; /* NULL between losing a device and reopening it */
+	struct domain *domain; /* NULL between losing a device and reopening it */
 	struct worker *worker;
 	struct clock clock;
 	uint64_t now_ns;
@@ -32,7 +32,7 @@ static inline uint64_t context_now(struct context *context)
 
 static inline struct device *context_device(const struct context *context)
 {
-	return context->link ? context->link->device : NULL;
+	return context->domain ? context->domain->device : NULL;
 }
 
 static inline void context_count_outcome(struct context *context, enum udg_outcome outcome,

@@ -31,12 +31,12 @@ void event_post(struct context *context, struct udg_event event, enum log_compon
 	queued->event.size = sizeof(event);
 	queued->event.time_ns = context_now(context);
 	queued->event.message = memcpy(queued->message, message, size);
-	list_append(&context->events, &queued->link);
+	list_append(&context->events, &queued->node);
 }
 
 struct queued_event *event_take(struct context *context)
 {
 	struct list *node = list_pop(&context->events);
 
-	return node ? container_of(node, struct queued_event, link) : NULL;
+	return node ? container_of(node, struct queued_event, node) : NULL;
 }

@@ -8,7 +8,7 @@
 #include "transport/context/context.h"
 
 struct queued_event {
-	struct list link;
+	struct list node;
 	struct udg_event event;
 	char message[];
 };

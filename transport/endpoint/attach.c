@@ -4,9 +4,9 @@
 
 #include "transport/endpoint/endpoint.h"
 
-struct link_order attach_order(const struct udg_endpoint *endpoint)
+struct domain_order attach_order(const struct udg_endpoint *endpoint)
 {
-	return (struct link_order){
+	return (struct domain_order){
 		.device = endpoint->settings.device,
 		.arena = endpoint->settings.arena,
 		.open = endpoint->host.open_device,
@@ -15,20 +15,22 @@ struct link_order attach_order(const struct udg_endpoint *endpoint)
 	};
 }
 
-int attach_open_link(const struct link_order *order, struct link **link, struct udg_error *error)
+int attach_open_domain(const struct domain_order *order, struct domain **domain,
+		       struct udg_error *error)
 {
 	struct device *device;
 	const int result = order->faults ? fault_device_open(order->faults, order->open,
 							     &order->device, &device, error)
 					 : order->open(&order->device, &device, error);
 
-	return result < 0 ? result : link_create(device, &order->arena, order->worker, link, error);
+	return result < 0 ? result
+			  : domain_create(device, &order->arena, order->worker, domain, error);
 }
 
-void attach_discard_link(struct link *link)
+void attach_discard_domain(struct domain *domain)
 {
-	link->device->ops->shutdown(link->device);
-	link_put(link);
+	domain->device->ops->shutdown(domain->device);
+	domain_put(domain);
 }
 
 static int watch_descriptors(struct udg_endpoint *endpoint, int wake_fd, int event_fd)
@@ -42,67 +44,67 @@ static int watch_descriptors(struct udg_endpoint *endpoint, int wake_fd, int eve
 }
 
 /* A reopen has to give the endpoint back as it was: the same device, address and sizes. */
-static void fix_settings(struct settings *settings, const struct link *link)
+static void fix_settings(struct settings *settings, const struct domain *domain)
 {
-	const struct device_identity *identity = &link->device->identity;
+	const struct device_identity *identity = &domain->device->identity;
 
 	settings->device.backend = identity->backend;
 	settings->device.port = netaddr_port(&identity->bound);
-	settings->device.mtu = link->device->caps.mtu;
+	settings->device.mtu = domain->device->caps.mtu;
 	if (!netaddr_is_wildcard(&identity->bound))
 		settings->device.bind = identity->bound;
-	settings->arena = (struct arena_request){ .tx_depth = link->arena.tx_depth,
-						  .rx_depth = link->arena.rx_depth,
-						  .max_held = link->arena.max_held,
+	settings->arena = (struct arena_request){ .tx_depth = domain->arena.tx_depth,
+						  .rx_depth = domain->arena.rx_depth,
+						  .max_held = domain->arena.max_held,
 						  .tx_depth_fixed = true,
 						  .rx_depth_fixed = true,
 						  .max_held_fixed = true };
 }
 
-int attach_link(struct udg_endpoint *endpoint, struct link *link, struct udg_error *error)
+int attach_domain(struct udg_endpoint *endpoint, struct domain *domain, struct udg_error *error)
 {
-	struct device *device = link->device;
+	struct device *device = domain->device;
 	const struct queue_config queues = {
-		.tx_depth = link->arena.tx_depth,
-		.rx_depth = link->arena.rx_depth,
+		.tx_depth = domain->arena.tx_depth,
+		.rx_depth = domain->arena.rx_depth,
 		.inline_size = endpoint->settings.config.inline_size,
-		.arena = link->arena.region,
-		.rx_pool = &link->arena.rx_pool,
+		.arena = domain->arena.region,
+		.rx_pool = &domain->arena.rx_pool,
 		.log = &endpoint->context.log,
 	};
 	int result = device->ops->start(device, &queues, error);
 
 	if (result < 0) {
-		attach_discard_link(link);
+		attach_discard_domain(domain);
 		return result;
 	}
-	endpoint->context.link = link;
+	endpoint->context.domain = domain;
 	result = watch_descriptors(endpoint, device->wake_fd, device->event_fd);
 	if (result < 0) {
 		attach_release(endpoint);
 		return error_set(error, result, "cannot watch the device: %s", error_text(result));
 	}
-	if (link->arena.warning.message[0])
-		log_warn(&endpoint->context.log, LOG_MEMORY, "%s", link->arena.warning.message);
-	fix_settings(&endpoint->settings, link);
+	if (domain->arena.warning.message[0])
+		log_warn(&endpoint->context.log, LOG_MEMORY, "%s", domain->arena.warning.message);
+	fix_settings(&endpoint->settings, domain);
 	return 0;
 }
 
 void attach_release(struct udg_endpoint *endpoint)
 {
-	struct link *link = endpoint->context.link;
+	struct domain *domain = endpoint->context.domain;
 
 	(void)watch_descriptors(endpoint, -1, -1);
-	endpoint->context.link = NULL;
-	holds_keep_link(&endpoint->holds, link);
-	attach_discard_link(link);
+	endpoint->context.domain = NULL;
+	holds_keep_domain(&endpoint->holds, domain);
+	attach_discard_domain(domain);
 }
 
 void attach_describe(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
-	const struct link *link = endpoint->context.link;
-	const struct device *device = link->device;
+	const struct domain *domain = endpoint->context.domain;
+	const struct device *device = domain->device;
 	const struct device_identity *identity = &device->identity;
 	const uint32_t max_message_size = endpoint->peers.config.max_message_size;
 	struct udg_info *info = &endpoint->info;
@@ -127,7 +129,7 @@ void attach_describe(struct udg_endpoint *endpoint)
 		.stall_timeout_ms = config->stall_timeout_ms,
 		.shared_receive_queue = device->limits.shared_receive_queue,
 		.faults_enabled = endpoint->faults != NULL,
-		.locked_bytes = device->caps.pins_memory ? link->arena.length : 0,
+		.locked_bytes = device->caps.pins_memory ? domain->arena.length : 0,
 	};
 	memcpy(info->device, identity->name, sizeof(info->device));
 	memcpy(info->address, netaddr_text(&identity->bound).text, sizeof(info->address));

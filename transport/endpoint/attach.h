@@ -3,10 +3,10 @@
 #define UDGRAM_ENDPOINT_ATTACH_H
 
 #include "transport/device/fault/fault.h"
-#include "transport/memory/link.h"
+#include "transport/memory/domain.h"
 
 /* All that opening a device needs, by value, since it may outlive the endpoint. */
-struct link_order {
+struct domain_order {
 	struct device_config device;
 	struct arena_request arena;
 	device_open_fn *open;
@@ -14,16 +14,17 @@ struct link_order {
 	struct worker *worker;
 };
 
-struct link_order attach_order(const struct udg_endpoint *endpoint);
+struct domain_order attach_order(const struct udg_endpoint *endpoint);
 
 /* BLOCKING. */
-int attach_open_link(const struct link_order *order, struct link **link, struct udg_error *error);
+int attach_open_domain(const struct domain_order *order, struct domain **domain,
+		       struct udg_error *error);
 
 /* Drops a link that never became the endpoint's. */
-void attach_discard_link(struct link *link);
+void attach_discard_domain(struct domain *domain);
 
-/* Starts the device's queues and watches its descriptors. It takes `link` even if it fails. */
-int attach_link(struct udg_endpoint *endpoint, struct link *link, struct udg_error *error);
+/* Starts the device's queues and watches its descriptors. It takes `domain` even if it fails. */
+int attach_domain(struct udg_endpoint *endpoint, struct domain *domain, struct udg_error *error);
 
 /* Shuts the device down and lets go of it. The caller then parks the ring, if it was in use. */
 void attach_release(struct udg_endpoint *endpoint);

@@ -12,7 +12,7 @@ static void stop_device(struct udg_endpoint *endpoint)
 {
 	struct tx_ring *ring = &endpoint->ring;
 
-	if (endpoint->context.link) {
+	if (endpoint->context.domain) {
 		if (ring->store && ring->tail != ring->posted)
 			tx_ring_reap(ring); /* what is known to have left is not "unknown" */
 		attach_release(endpoint);
@@ -21,7 +21,7 @@ static void stop_device(struct udg_endpoint *endpoint)
 	}
 	if (ring->store)
 		tx_ring_drop_pins(ring);
-	endpoint->messages.outbox.pool.registrations = NULL;
+	endpoint->messages.scheduler.pool.registrations = NULL;
 	reg_pool_destroy(endpoint->registrations);
 	endpoint->registrations = NULL;
 }

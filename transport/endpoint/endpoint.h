@@ -19,8 +19,8 @@ struct udg_endpoint {
 	const volatile bool *is_ours;
 	bool in_turn;
 	bool stop_requested;
-	bool sends_directly;	  /* a plain datagram needs nothing of the message layer */
-	uint32_t receive_holiday; /* turns that may yet skip a receive poll, the last being empty */
+	bool sends_directly;	/* a plain datagram needs nothing of the message layer */
+	uint32_t receive_pause; /* turns that may yet skip a receive poll, the last being empty */
 	uint64_t reaped_at_message; /* rx_messages when a callback last had the ring emptied */
 	const char *last_error;
 	struct poller *poller; /* NULL if the host takes the turns */

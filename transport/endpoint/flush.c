@@ -16,11 +16,11 @@ static bool is_done(struct udg_endpoint *endpoint)
 {
 	struct flush *flush = &endpoint->flush;
 
-	if (unfinished(endpoint) || !list_is_empty(&endpoint->messages.outbox.pool.finished)) {
+	if (unfinished(endpoint) || !list_is_empty(&endpoint->messages.scheduler.pool.finished)) {
 		flush->messages_done = false;
 		return false;
 	}
-	if (!flush->messages_done && list_is_empty(&endpoint->peers.debtors)) {
+	if (!flush->messages_done && list_is_empty(&endpoint->peers.owed_control)) {
 		flush->messages_done = true;
 		flush->last_send = endpoint->ring.head;
 	}

@@ -5,13 +5,13 @@
 void holds_init(struct holds *holds)
 {
 	list_init(&holds->buffers);
-	list_init(&holds->old_links);
+	list_init(&holds->old_domains);
 }
 
-void holds_keep_link(struct holds *holds, struct link *link)
+void holds_keep_domain(struct holds *holds, struct domain *domain)
 {
-	if (rx_pool_is_held(&link->arena.rx_pool))
-		list_append(&holds->old_links, &link_get(link)->lent);
+	if (rx_pool_is_held(&domain->arena.rx_pool))
+		list_append(&holds->old_domains, &domain_get(domain)->lent);
 }
 
 /* All the holds on one buffer share one reference to it. */
@@ -21,12 +21,12 @@ static void let_go(struct holds *holds, struct udg_buffer *buffer)
 	list_remove(&buffer->held);
 	holds->count--;
 	buffer_put(buffer);
-	list_for_each_safe(node, &holds->old_links) {
-		struct link *link = container_of(node, struct link, lent);
+	list_for_each_safe(node, &holds->old_domains) {
+		struct domain *domain = container_of(node, struct domain, lent);
 
-		if (!rx_pool_is_held(&link->arena.rx_pool)) {
+		if (!rx_pool_is_held(&domain->arena.rx_pool)) {
 			list_remove(node);
-			link_put(link);
+			domain_put(domain);
 		}
 	}
 }
@@ -52,7 +52,7 @@ int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
 					     "%u buffers are held already; release one, copy the "
 					     "message, or raise max_held",
 					     endpoint->holds.limit);
-		if (!inflow_pool_can_spare(&endpoint->messages.inbox.pool, buffer))
+		if (!rx_memory_can_spare(&endpoint->messages.demux.pool, buffer))
 			return endpoint_fail(endpoint, -ENOBUFS,
 					     "the receive pool cannot spare this message; release "
 					     "one, copy it, or raise receive_pool_bytes");

@@ -48,7 +48,7 @@ static void describe_oldest(const struct udg_endpoint *endpoint, struct udg_repo
 	report->oldest_length = desc->length;
 	for (uint32_t i = 0; i < note->extra.part_count; i++)
 		report->oldest_length += note->extra.parts[i].length;
-	peer = peer_table_get(&endpoint->peers.table, path_of(desc)->peer);
+	peer = peer_table_get(&endpoint->peers.table, ah_of(desc)->peer);
 	(void)snprintf(report->oldest_peer, sizeof(report->oldest_peer), "%.*s",
 		       UDG_ADDRESS_MAX - 1, peer ? peer_text(peer).text : "a removed peer");
 }

@@ -107,13 +107,13 @@ static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
 static int set_up_device(struct udg_endpoint *endpoint, struct udg_error *error)
 {
 	const struct udg_config *config = &endpoint->settings.config;
-	const struct link_order order = attach_order(endpoint);
-	struct link *link;
-	int result = attach_open_link(&order, &link, error);
+	const struct domain_order order = attach_order(endpoint);
+	struct domain *domain;
+	int result = attach_open_domain(&order, &domain, error);
 
-	if (result < 0 || (result = attach_link(endpoint, link, error)) < 0)
+	if (result < 0 || (result = attach_domain(endpoint, domain, error)) < 0)
 		return result;
-	endpoint->holds.limit = link->arena.max_held;
+	endpoint->holds.limit = domain->arena.max_held;
 	if (tx_ring_init(&endpoint->ring, &endpoint->context, config->signal_interval,
 			 config->post_batch, endpoint->host.first_count) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
@@ -142,9 +142,9 @@ static int set_up_registrations(struct udg_endpoint *endpoint, struct udg_error 
 					      .on_progress = on_registration_progress,
 					      .context = &endpoint->context };
 
-	if (reg_pool_create(&pool, endpoint->context.link, &endpoint->registrations) < 0)
+	if (reg_pool_create(&pool, endpoint->context.domain, &endpoint->registrations) < 0)
 		return error_set(error, -ENOMEM, "out of memory");
-	endpoint->messages.outbox.pool.registrations = endpoint->registrations;
+	endpoint->messages.scheduler.pool.registrations = endpoint->registrations;
 	return 0;
 }
 

@@ -34,7 +34,7 @@ struct recovery {
 	uint32_t looks;	      /* polls during a drain, or probes during a proof */
 	uint64_t tail;	      /* on entering the state; a good completion past it is news */
 	uint64_t stall_timeout_ns;
-	uint32_t spoilt_links; /* reopened, would not start, and are not yet destroyed */
+	uint32_t invalid_domains; /* reopened, would not start, and are not yet destroyed */
 };
 
 void recovery_init(struct recovery *recovery, const struct udg_config *config);

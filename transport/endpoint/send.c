@@ -1,4 +1,5 @@
-/* The send calls. A plain datagram goes straight into the ring; the outbox takes all the rest. */
+/* The send calls. A plain datagram goes straight into the ring; the tx_scheduler takes all the
+ * rest. */
 #include "transport/endpoint/endpoint.h"
 #include "transport/message/datagram.h"
 #include "transport/peer/contact.h"
@@ -69,8 +70,9 @@ static int check_flags(struct udg_endpoint *endpoint, const struct peer *peer,
 		return endpoint_fail(
 			endpoint, -EINVAL,
 			"a zero-copy send needs on_sent, to say when its memory is free");
-	if (flags & UDG_SEND_IMMEDIATE && (!endpoint->peers.config.raw ||
-					   !endpoint->ring.store->link->device->caps.has_immediate))
+	if (flags & UDG_SEND_IMMEDIATE &&
+	    (!endpoint->peers.config.raw ||
+	     !endpoint->ring.store->domain->device->caps.has_immediate))
 		return endpoint_fail(endpoint, -EOPNOTSUPP,
 				     "immediate data needs a raw endpoint on verbs");
 	return 0;
@@ -132,7 +134,7 @@ static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
 	length = check_length(endpoint, peer, message);
 	if (length < 0)
 		return (int)length;
-	if (outbox_accept(&endpoint->messages.outbox, peer, message, (uint32_t)length) < 0)
+	if (tx_scheduler_accept(&endpoint->messages.scheduler, peer, message, (uint32_t)length) < 0)
 		return no_room(endpoint);
 	count_accepted(endpoint, peer, 1, (uint64_t)length);
 	return 1;
@@ -158,7 +160,7 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 				size_t count)
 {
 	struct peer *peer = peer_table_get(&endpoint->peers.table, messages->peer);
-	struct outbox *outbox = &endpoint->messages.outbox;
+	struct tx_scheduler *scheduler = &endpoint->messages.scheduler;
 	size_t sent = 0;
 
 	if (unlikely(!peer || !peer->mtu))
@@ -166,9 +168,10 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 	if (endpoint->in_turn && (endpoint->ring.stopped || !tx_room_for_data(&endpoint->ring)))
 		make_room_for_replies(endpoint);
 	if (likely(endpoint->sends_directly && !endpoint->ring.stopped &&
-		   !outbox_has_unreliable(peer)))
+		   !tx_scheduler_has_unreliable(peer)))
 		sent = send_plain(endpoint, peer, messages, count);
-	else if (outbox->coalesces && (sent = outbox_pack(outbox, peer, messages, count)))
+	else if (scheduler->coalesces &&
+		 (sent = tx_scheduler_pack(scheduler, peer, messages, count)))
 		count_accepted(endpoint, peer, sent, sent * messages->length);
 	return likely(sent) ? (int64_t)sent : send_checked(endpoint, peer, messages);
 }
@@ -189,8 +192,8 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 	/* A turn posts them itself, along with what its other callbacks have sent. */
 	if (!endpoint->in_turn) {
 		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
-			if (outbox_has_work(&endpoint->messages.outbox))
-				outbox_pump(&endpoint->messages.outbox);
+			if (tx_scheduler_has_work(&endpoint->messages.scheduler))
+				tx_scheduler_pump(&endpoint->messages.scheduler);
 			tx_ring_post(&endpoint->ring);
 		}
 		endpoint_kick(endpoint);

@@ -32,17 +32,17 @@ int steps_reset(struct udg_endpoint *endpoint)
 
 int steps_rebuild(struct udg_endpoint *endpoint)
 {
-	struct link *link = endpoint->context.link;
+	struct domain *domain = endpoint->context.domain;
 	struct parked_queue *parked;
 	struct tx_store *store;
 	int result;
 
 	if (endpoint->context.stats.parked >= MAX_PARKED)
 		return -EBUSY;
-	result = tx_store_create(link, endpoint->ring.depth, &store);
+	result = tx_store_create(domain, endpoint->ring.depth, &store);
 	if (result < 0)
 		return result;
-	result = link->device->ops->rebuild(link->device, &parked);
+	result = domain->device->ops->rebuild(domain->device, &parked);
 	if (result < 0) {
 		tx_store_put(store);
 		return result;
@@ -67,39 +67,40 @@ void steps_tell_peers(struct udg_endpoint *endpoint, bool paths_stale)
 struct reopen_job {
 	struct job job;
 	struct udg_endpoint *endpoint;
-	struct link_order order;
-	struct link *link;
+	struct domain_order order;
+	struct domain *domain;
 	int result;
 	struct udg_error error;
 };
 
 void steps_drop_device(struct udg_endpoint *endpoint)
 {
-	if (!endpoint->context.link)
+	if (!endpoint->context.domain)
 		return;
 	attach_release(endpoint);
 	contact_drop_paths(&endpoint->peers);
 	tx_ring_park(&endpoint->ring, NULL);
 }
 
-static int adopt_link(struct udg_endpoint *endpoint, struct link *link, struct udg_error *error)
+static int adopt_domain(struct udg_endpoint *endpoint, struct domain *domain,
+			struct udg_error *error)
 {
 	struct tx_store *store;
-	int result = attach_link(endpoint, link, error);
+	int result = attach_domain(endpoint, domain, error);
 
 	if (result < 0)
 		return result;
-	if (link->device->limits.tx_depth < endpoint->ring.depth)
+	if (domain->device->limits.tx_depth < endpoint->ring.depth)
 		result = error_set(error, -ENOSPC, "the device now grants only %u sends",
-				   link->device->limits.tx_depth);
-	else if (tx_store_create(link, endpoint->ring.depth, &store) < 0)
+				   domain->device->limits.tx_depth);
+	else if (tx_store_create(domain, endpoint->ring.depth, &store) < 0)
 		result = error_set(error, -ENOMEM, "out of memory");
 	if (result < 0) {
 		attach_release(endpoint);
 		return result;
 	}
 	tx_ring_move(&endpoint->ring, store);
-	reg_pool_set_link(endpoint->registrations, link);
+	reg_pool_set_domain(endpoint->registrations, domain);
 	endpoint->context.stats.reopens++;
 	return 0;
 }
@@ -108,7 +109,7 @@ static void reopen_run(struct job *job)
 {
 	struct reopen_job *self = container_of(job, struct reopen_job, job);
 
-	self->result = attach_open_link(&self->order, &self->link, &self->error);
+	self->result = attach_open_domain(&self->order, &self->domain, &self->error);
 }
 
 static void reopen_done(struct job *job, bool abandoned)
@@ -117,15 +118,15 @@ static void reopen_done(struct job *job, bool abandoned)
 
 	if (!abandoned) {
 		if (self->result == 0)
-			self->result = adopt_link(self->endpoint, self->link, &self->error);
+			self->result = adopt_domain(self->endpoint, self->domain, &self->error);
 		/* It is on its way to a helper thread, which frees it only from a later done(). */
-		if (self->link && self->result < 0) {
-			self->link->census = &self->endpoint->recovery.spoilt_links;
-			++*self->link->census;
+		if (self->domain && self->result < 0) {
+			self->domain->census = &self->endpoint->recovery.invalid_domains;
+			++*self->domain->census;
 		}
 		recovery_reopened(self->endpoint, self->result, self->error.message);
-	} else if (self->link) {
-		attach_discard_link(self->link);
+	} else if (self->domain) {
+		attach_discard_domain(self->domain);
 	}
 	if (self->order.faults)
 		fault_plan_put(self->order.faults);
@@ -138,7 +139,7 @@ int steps_begin_reopen(struct udg_endpoint *endpoint, struct udg_error *error)
 
 	steps_drop_device(endpoint);
 	if (endpoint->context.stats.parked > MAX_PARKED ||
-	    endpoint->recovery.spoilt_links >= MAX_PARKED)
+	    endpoint->recovery.invalid_domains >= MAX_PARKED)
 		return error_set(error, -EBUSY, "earlier queue pairs are still being destroyed");
 	self = calloc(1, sizeof(*self));
 	if (!self)
@@ -162,7 +163,7 @@ static bool rebind_send(struct udg_endpoint *endpoint, uint64_t send, bool give_
 
 	if (kind == TX_KIND_EMPTY)
 		return true;
-	peer = peer_table_get(&endpoint->peers.table, path_of(desc)->peer);
+	peer = peer_table_get(&endpoint->peers.table, ah_of(desc)->peer);
 	if (peer)
 		contact_note_use(&endpoint->peers, peer); /* so that its search is not put off */
 	if (peer && peer->path && desc->length <= peer->path->device.mtu)

@@ -6,7 +6,7 @@
 #include "transport/peer/contact.h"
 
 #define RECEIVE_BATCH 32u
-#define RECEIVE_HOLIDAY_TURNS 7u
+#define RECEIVE_PAUSE_TURNS 7u
 #define DEVICE_EVENTS_PER_TURN 256u
 
 /* Control packets go first: they are few, and data waits on them. */
@@ -14,10 +14,10 @@ static void send_waiting(struct udg_endpoint *endpoint)
 {
 	if (unlikely(endpoint->context.closing))
 		return;
-	if (!list_is_empty(&endpoint->peers.debtors))
-		peers_pay_debts(&endpoint->peers);
-	if (outbox_has_work(&endpoint->messages.outbox))
-		outbox_pump(&endpoint->messages.outbox);
+	if (!list_is_empty(&endpoint->peers.owed_control))
+		peers_send_owed(&endpoint->peers);
+	if (tx_scheduler_has_work(&endpoint->messages.scheduler))
+		tx_scheduler_pump(&endpoint->messages.scheduler);
 	tx_ring_post(&endpoint->ring);
 }
 
@@ -50,7 +50,7 @@ static uint32_t receive(struct udg_endpoint *endpoint, struct device *device, ui
 			recovery_cq_failed(endpoint, count);
 		if (count <= 0)
 			break;
-		packets += inbox_take(&endpoint->messages.inbox, trains, (uint32_t)count);
+		packets += rx_demux_take(&endpoint->messages.demux, trains, (uint32_t)count);
 		send_waiting(endpoint);
 		if ((uint32_t)count < wanted)
 			break;
@@ -69,30 +69,30 @@ static void poll_device(struct udg_endpoint *endpoint, struct device *device,
 		result->again = take_device_events(endpoint, device);
 	result->work = watch_poll(endpoint, turn);
 	/* A sender that is held back only by its own queue need not look for packets every time. */
-	if (result->work && was_stopped && !endpoint->ring.stopped && endpoint->receive_holiday &&
+	if (result->work && was_stopped && !endpoint->ring.stopped && endpoint->receive_pause &&
 	    !turn->ready) {
-		endpoint->receive_holiday--;
+		endpoint->receive_pause--;
 		return;
 	}
 	packets = receive(endpoint, device, turn->budget);
-	endpoint->receive_holiday = packets ? 0 : RECEIVE_HOLIDAY_TURNS;
+	endpoint->receive_pause = packets ? 0 : RECEIVE_PAUSE_TURNS;
 	result->work += packets;
 }
 
 static uint64_t message_deadline_ns(const struct udg_endpoint *endpoint)
 {
 	const uint64_t peers_ns = timers_next_ns(&endpoint->peers.timers);
-	const uint64_t outbox_ns = timers_next_ns(&endpoint->messages.outbox.timers);
+	const uint64_t tx_scheduler_ns = timers_next_ns(&endpoint->messages.scheduler.timers);
 
-	return MIN(MIN(peers_ns, outbox_ns), endpoint->messages.inbox.pool.sweep_ns);
+	return MIN(MIN(peers_ns, tx_scheduler_ns), endpoint->messages.demux.pool.sweep_ns);
 }
 
 static void run_timers(struct udg_endpoint *endpoint)
 {
 	contact_run_timers(&endpoint->peers);
-	outbox_run_timers(&endpoint->messages.outbox);
-	if (endpoint->context.now_ns >= endpoint->messages.inbox.pool.sweep_ns)
-		inflow_pool_sweep(&endpoint->messages.inbox.pool);
+	tx_scheduler_run_timers(&endpoint->messages.scheduler);
+	if (endpoint->context.now_ns >= endpoint->messages.demux.pool.sweep_ns)
+		rx_memory_sweep(&endpoint->messages.demux.pool);
 }
 
 void endpoint_deliver_outcomes(struct udg_endpoint *endpoint)
@@ -100,7 +100,7 @@ void endpoint_deliver_outcomes(struct udg_endpoint *endpoint)
 	const struct udg_config *config = &endpoint->settings.config;
 	struct udg_sent sent;
 
-	while (outbound_pool_next_outcome(&endpoint->messages.outbox.pool, &sent))
+	while (tx_pool_next_outcome(&endpoint->messages.scheduler.pool, &sent))
 		config->on_sent(endpoint, &sent, config->user);
 }
 
@@ -123,7 +123,7 @@ static void deliver_events(struct udg_endpoint *endpoint)
 static bool has_news(const struct udg_endpoint *endpoint)
 {
 	return endpoint->context.writable_due || !list_is_empty(&endpoint->context.events) ||
-	       !list_is_empty(&endpoint->messages.outbox.pool.finished);
+	       !list_is_empty(&endpoint->messages.scheduler.pool.finished);
 }
 
 static void tell_application(struct udg_endpoint *endpoint)
@@ -168,8 +168,8 @@ static struct poller_result take_turn(void *client, const struct poller_turn *tu
 
 	if (unlikely(turn->ready & 1u << POLLER_SOURCE_JOBS))
 		worker_collect(context->worker);
-	if (likely(context->link))
-		poll_device(endpoint, context->link->device, turn, &result);
+	if (likely(context->domain))
+		poll_device(endpoint, context->domain->device, turn, &result);
 	if (unlikely(recovery_is_due(&endpoint->recovery, &endpoint->ring)) && !context->closing)
 		result.again |= recovery_run(endpoint);
 	if (unlikely(turn->now_ns >= message_deadline_ns(endpoint)))

@@ -49,7 +49,7 @@ static struct reg_chunk *want(struct reg_region *region, size_t index)
 				     .cache = cache,
 				     .region = region,
 				     .index = index,
-				     .link = link_get(cache->link),
+				     .domain = domain_get(cache->domain),
 				     .address = region->base + (index << region->chunk_shift),
 				     .length = reg_region_chunk_length(region, index) };
 	pthread_mutex_init(&chunk->lock, NULL);
@@ -81,7 +81,7 @@ static void recycle(struct reg_chunk *chunk)
 	take_from_region(chunk);
 	move_to(&chunk->cache->spare, chunk, CHUNK_DETACHED);
 	pthread_mutex_destroy(&chunk->lock);
-	link_put(chunk->link);
+	domain_put(chunk->domain);
 }
 
 /* For a chunk that is kept. It stays on the device until a batch has released it. */
@@ -166,7 +166,7 @@ static void warn_of_limit(struct reg_cache *cache, enum udg_limit limit)
 	cache->warned = true;
 	log_warn(cache->config.log, LOG_MEMORY,
 		 "zero-copy sends will copy what cannot be registered on %s: %s",
-		 cache->link->device->identity.name, limit_text(limit).text);
+		 cache->domain->device->identity.name, limit_text(limit).text);
 }
 
 /* Wants the chunk once more, with a ceiling that makes the next batch evict for it. */
@@ -175,7 +175,7 @@ static void handle_shortage(struct reg_chunk *chunk)
 	struct reg_cache *cache = chunk->cache;
 
 	if (!cache->warned)
-		warn_of_limit(cache, limit_diagnose(cache->link->device, chunk->length));
+		warn_of_limit(cache, limit_diagnose(cache->domain->device, chunk->length));
 	cache->misses_until_retry = MISSES_BEFORE_RETRY;
 	if (chunk->retried) {
 		cache->paused = true;
@@ -192,7 +192,7 @@ static void handle_refusal(struct reg_chunk *chunk)
 	if (!chunk->region->refused)
 		log_warn(chunk->cache->config.log, LOG_MEMORY,
 			 "cannot register the region at %p on %s: %s. Sends from it will be copied",
-			 (const void *)chunk->region->base, chunk->link->device->identity.name,
+			 (const void *)chunk->region->base, chunk->domain->device->identity.name,
 			 error_text(chunk->error));
 	chunk->region->refused = true;
 	give_up(chunk);
@@ -272,7 +272,7 @@ static void collect_arrivals(struct reg_cache *cache)
 	list_for_each_safe(node, arriving) {
 		struct reg_chunk *chunk = reg_chunk_of(node);
 
-		if (cache->link)
+		if (cache->domain)
 			count_attempt(chunk);
 		if (!chunk->region && chunk->registered)
 			retire(chunk);
@@ -311,7 +311,7 @@ static void batch_done(struct job *job, bool abandoned)
 		recycle(reg_chunk_of(node));
 	}
 	collect_arrivals(cache);
-	if (cache->link)
+	if (cache->domain)
 		continue_loading(cache);
 	else
 		finish_closing(cache);
@@ -319,12 +319,12 @@ static void batch_done(struct job *job, bool abandoned)
 
 /* ---- The interface ---------------------------------------------------------------------- */
 
-static void use_link(struct reg_cache *cache, struct link *link)
+static void use_domain(struct reg_cache *cache, struct domain *domain)
 {
-	const struct device_caps *caps = &link->device->caps;
+	const struct device_caps *caps = &domain->device->caps;
 	uint64_t device_bytes;
 
-	cache->link = link_get(link);
+	cache->domain = domain_get(domain);
 	/* The arena is one of the device's regions. */
 	cache->limit.count = MIN(cache->config.max_count, MAX(caps->max_regions, 1) - 1);
 	if (__builtin_mul_overflow(caps->max_region_bytes, cache->limit.count, &device_bytes))
@@ -333,9 +333,9 @@ static void use_link(struct reg_cache *cache, struct link *link)
 	forget_shortage(cache);
 }
 
-struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct link *link)
+struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct domain *domain)
 {
-	const uint64_t lockable = limit_lockable_bytes(link->device);
+	const uint64_t lockable = limit_lockable_bytes(domain->device);
 	struct reg_cache *cache = malloc(sizeof(*cache));
 
 	if (!cache)
@@ -343,7 +343,7 @@ struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct 
 	*cache = (struct reg_cache){
 		.lockable_bytes = lockable - MIN(lockable, REBUILD_RESERVE),
 		.config = *config,
-		.worker = link->worker,
+		.worker = domain->worker,
 		.batch.job = { .lane = JOB_LANE_DEVICE, .run = reg_batch_run, .done = batch_done },
 	};
 	list_init(&cache->ready);
@@ -354,7 +354,7 @@ struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct 
 	list_init(&cache->loading);
 	list_init(&cache->batch.leaving);
 	list_init(&cache->batch.arriving);
-	use_link(cache, link);
+	use_domain(cache, domain);
 	return cache;
 }
 
@@ -364,18 +364,18 @@ void reg_cache_close(struct reg_cache *cache)
 		reg_chunk_deregister(reg_chunk_of(node));
 		withdraw(reg_chunk_of(node));
 	}
-	link_put(cache->link);
-	cache->link = NULL;
+	domain_put(cache->domain);
+	cache->domain = NULL;
 	if (!cache->batch_is_out)
 		finish_closing(cache);
 }
 
-void reg_cache_set_link(struct reg_cache *cache, struct link *link)
+void reg_cache_set_domain(struct reg_cache *cache, struct domain *domain)
 {
-	struct link *old = cache->link;
+	struct domain *old = cache->domain;
 
-	use_link(cache, link);
-	link_put(old);
+	use_domain(cache, domain);
+	domain_put(old);
 }
 
 static size_t chunks_that_fit(const struct reg_region *region)

@@ -30,19 +30,19 @@ struct reg_cache {
 	bool warned;
 	uint64_t lockable_bytes;
 	struct reg_pool_config config;
-	struct link *link; /* NULL once closed */
+	struct domain *domain; /* NULL once closed */
 	struct worker *worker;
 	struct reg_batch batch;
 	bool batch_is_out;
 };
 
-struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct link *link);
+struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct domain *domain);
 
 /* Every region has been forgotten. The cache frees itself once its last batch is back. */
 void reg_cache_close(struct reg_cache *cache);
 
 /* Call reg_cache_forget() for every region next. */
-void reg_cache_set_link(struct reg_cache *cache, struct link *link);
+void reg_cache_set_domain(struct reg_cache *cache, struct domain *domain);
 
 /* Registers as much of a new region as fits, and reports progress. */
 void reg_cache_load(struct reg_region *region);

@@ -2,7 +2,7 @@
 
 void reg_chunk_register(struct reg_chunk *chunk)
 {
-	struct device *device = chunk->link->device;
+	struct device *device = chunk->domain->device;
 
 	pthread_mutex_lock(&chunk->lock);
 	if (!chunk->cancelled) {
@@ -15,7 +15,7 @@ void reg_chunk_register(struct reg_chunk *chunk)
 
 void reg_chunk_deregister(struct reg_chunk *chunk)
 {
-	struct device *device = chunk->link->device;
+	struct device *device = chunk->domain->device;
 
 	if (chunk->registered)
 		device->ops->deregister_memory(device, &chunk->handle);

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "transport/memory/link.h"
+#include "transport/memory/domain.h"
 
 enum chunk_state {
 	CHUNK_WANTED,	   /* waits for room and for a batch */
@@ -23,7 +23,7 @@ struct reg_chunk {
 	size_t index;		   /* in the region */
 	bool retried;
 	/* What a batch uses. `lock` is held across the registration and guards the last three. */
-	struct link *link;
+	struct domain *domain;
 	const void *address;
 	size_t length;
 	pthread_mutex_t lock;

@@ -58,14 +58,15 @@ static void drop_region(struct reg_pool *pool, struct reg_region *region)
 	free(region);
 }
 
-int reg_pool_create(const struct reg_pool_config *config, struct link *link, struct reg_pool **pool)
+int reg_pool_create(const struct reg_pool_config *config, struct domain *domain,
+		    struct reg_pool **pool)
 {
 	struct reg_pool *created = calloc(1, sizeof(*created));
 
 	if (!created)
 		return -ENOMEM;
 	list_init(&created->regions);
-	created->cache = reg_cache_create(config, link);
+	created->cache = reg_cache_create(config, domain);
 	if (!created->cache) {
 		free(created);
 		return -ENOMEM;
@@ -84,9 +85,9 @@ void reg_pool_destroy(struct reg_pool *pool)
 	free(pool);
 }
 
-void reg_pool_set_link(struct reg_pool *pool, struct link *link)
+void reg_pool_set_domain(struct reg_pool *pool, struct domain *domain)
 {
-	reg_cache_set_link(pool->cache, link);
+	reg_cache_set_domain(pool->cache, domain);
 	list_for_each(node, &pool->regions)
 		reg_cache_forget(container_of(node, struct reg_region, node));
 	reg_cache_submit(pool->cache);
@@ -116,7 +117,7 @@ int reg_pool_add(struct reg_pool *pool, const void *address, size_t length, stru
 				 (const void *)region->base);
 	region = reg_region_create(
 		address, length,
-		MIN(pool->cache->limit.bytes, pool->cache->link->device->caps.max_region_bytes));
+		MIN(pool->cache->limit.bytes, pool->cache->domain->device->caps.max_region_bytes));
 	if (!region || !tsearch(region, &pool->tree, compare_regions)) {
 		free(region);
 		return error_set(error, -ENOMEM, "out of memory");

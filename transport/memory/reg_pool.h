@@ -9,7 +9,7 @@
 #ifndef UDGRAM_MEMORY_REG_POOL_H
 #define UDGRAM_MEMORY_REG_POOL_H
 
-#include "transport/memory/link.h"
+#include "transport/memory/domain.h"
 
 struct reg_pool;
 struct reg_region;
@@ -25,7 +25,7 @@ struct reg_pool_config {
 	void *context;
 };
 
-int reg_pool_create(const struct reg_pool_config *config, struct link *link,
+int reg_pool_create(const struct reg_pool_config *config, struct domain *domain,
 		    struct reg_pool **pool);
 
 /*
@@ -35,7 +35,7 @@ int reg_pool_create(const struct reg_pool_config *config, struct link *link,
 void reg_pool_destroy(struct reg_pool *pool);
 
 /* Moves to a reopened device. Chunks that are still pinned stay on the old one until unpinned. */
-void reg_pool_set_link(struct reg_pool *pool, struct link *link);
+void reg_pool_set_domain(struct reg_pool *pool, struct domain *domain);
 
 /* The bounds in force. */
 void reg_pool_limits(const struct reg_pool *pool, uint32_t *max_count, uint64_t *max_bytes);

@@ -1,11 +1,11 @@
 #include "transport/message/datagram.h"
 
-#include "transport/message/outgoing.h"
+#include "transport/message/send_shape.h"
 #include "transport/support/copy.h"
 
 /* All that the packets of a run have in common, worked out once. */
 struct run {
-	struct outgoing_shape shape;
+	struct send_shape shape;
 	/* The header, in two pieces that each fit a register. */
 	uint8_t from __attribute__((vector_size(offsetof(struct wire_header, destination))));
 	__be64 destination;
@@ -19,7 +19,7 @@ static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_si
 {
 	size_t left = count;
 
-	for (; left && outgoing_has_shape(message, run.shape); left--, message++, desc++) {
+	for (; left && send_has_shape(message, run.shape); left--, message++, desc++) {
 		const void *const data = message->data;
 
 		desc->path = run.desc.path;
@@ -47,7 +47,7 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer 
 	const size_t limit = MIN(count, 1 + (size_t)MIN(more_slots, more_strides));
 	struct tx_desc *descs = &ring->store->descs[slot];
 	struct run run = {
-		.shape = outgoing_shape(messages),
+		.shape = send_shape(messages),
 		.destination = htobe64(peer_destination(peer)),
 		.stride = stride,
 		.desc = { .path = &peer->path->device, .length = size, .flags = ring->base_flags },

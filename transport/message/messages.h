@@ -2,12 +2,12 @@
 #ifndef UDGRAM_MESSAGE_MESSAGES_H
 #define UDGRAM_MESSAGE_MESSAGES_H
 
-#include "transport/message/inbox.h"
+#include "transport/message/rx_demux.h"
 
 struct messages {
 	struct peer_listener listener;
-	struct outbox outbox;
-	struct inbox inbox;
+	struct tx_scheduler scheduler;
+	struct rx_demux demux;
 };
 
 /* `config` has its defaults filled in, and outlives this. `peers` need not be set up yet. */

@@ -1,18 +1,18 @@
-/* Puts large messages back together. The caller reviews the inflow afterwards. */
-#include "transport/message/inbox.h"
+/* Puts large messages back together. The caller reviews the rx_channel afterwards. */
+#include "transport/message/rx_demux.h"
 
 static uint8_t *bitmap_of(struct partial *partial)
 {
 	return partial->bytes + partial->length;
 }
 
-static struct partial *partial_create(struct inflow_pool *pool, const struct inflow *inflow,
+static struct partial *partial_create(struct rx_memory *pool, const struct rx_channel *channel,
 				      const struct wire_fragment *fragment)
 {
 	const uint32_t count = wire_fragment_count(fragment->length, fragment->stride);
 	const size_t bitmap_size = count / 8 + 1;
-	struct partial *partial = inflow_alloc_block(
-		pool, inflow, pool->messages, sizeof(*partial) + fragment->length + bitmap_size);
+	struct partial *partial = rx_channel_alloc_block(
+		pool, channel, pool->messages, sizeof(*partial) + fragment->length + bitmap_size);
 
 	if (!partial)
 		return NULL;
@@ -25,12 +25,12 @@ static struct partial *partial_create(struct inflow_pool *pool, const struct inf
 }
 
 /* Where this message is kept or, failing that, a free place or the stalest. */
-static struct partial **unreliable_place(struct inflow *inflow, uint32_t message)
+static struct partial **unreliable_place(struct rx_channel *channel, uint32_t message)
 {
-	struct partial **best = &inflow->unreliable[0];
+	struct partial **best = &channel->unreliable[0];
 
-	for (uint32_t i = 0; i < INFLOW_MAX_UNRELIABLE; i++) {
-		struct partial **place = &inflow->unreliable[i];
+	for (uint32_t i = 0; i < RX_CHANNEL_MAX_UNRELIABLE; i++) {
+		struct partial **place = &channel->unreliable[i];
 
 		if (*place && (*place)->message == message)
 			return place;
@@ -41,28 +41,28 @@ static struct partial **unreliable_place(struct inflow *inflow, uint32_t message
 }
 
 /* A sender's newer message is worth more than those that it has already left unfinished. */
-static struct partial *start_message(struct inflow_pool *pool, struct inflow *inflow,
+static struct partial *start_message(struct rx_memory *pool, struct rx_channel *channel,
 				     const struct wire_fragment *fragment)
 {
-	struct partial *partial = partial_create(pool, inflow, fragment);
+	struct partial *partial = partial_create(pool, channel, fragment);
 
-	for (uint32_t i = 0; i < INFLOW_MAX_UNRELIABLE && !partial; i++) {
-		if (inflow->unreliable[i] &&
-		    wire_is_newer(fragment->message, inflow->unreliable[i]->message)) {
-			inflow_drop_partial(pool, &inflow->unreliable[i]);
-			partial = partial_create(pool, inflow, fragment);
+	for (uint32_t i = 0; i < RX_CHANNEL_MAX_UNRELIABLE && !partial; i++) {
+		if (channel->unreliable[i] &&
+		    wire_is_newer(fragment->message, channel->unreliable[i]->message)) {
+			rx_channel_drop_partial(pool, &channel->unreliable[i]);
+			partial = partial_create(pool, channel, fragment);
 		}
 	}
 	return partial;
 }
 
-static void deliver(struct inbox *inbox, const struct origin *origin, struct partial *partial)
+static void deliver(struct rx_demux *demux, const struct origin *origin, struct partial *partial)
 {
 	struct origin whole = *origin;
 
 	whole.buffer = &partial->block.buffer;
-	delivery_add(&inbox->delivery, &whole, partial->bytes, partial->length);
-	delivery_flush(&inbox->delivery);
+	delivery_add(&demux->delivery, &whole, partial->bytes, partial->length);
+	delivery_flush(&demux->delivery);
 	buffer_put(whole.buffer);
 }
 
@@ -89,17 +89,17 @@ static bool add_fragment(struct partial *partial, const struct wire_packet *pack
 	return --partial->missing == 0;
 }
 
-bool reassembly_take(struct inbox *inbox, const struct origin *origin,
+bool reassembly_take(struct rx_demux *demux, const struct origin *origin,
 		     const struct wire_packet *packet)
 {
 	const struct wire_fragment *fragment = &packet->fragment;
-	struct context *context = inbox->peers->context;
+	struct context *context = demux->peers->context;
 	struct peer_streams *streams = &origin->peer->streams;
 	struct partial **place;
 	struct partial *partial;
-	struct inflow *inflow;
+	struct rx_channel *channel;
 
-	if (fragment->length > inbox->peers->config.max_message_size) {
+	if (fragment->length > demux->peers->config.max_message_size) {
 		/* A peer has been told our limit, but whoever sends to a group has not. */
 		context->stats.rx_malformed += !origin->group;
 		return !origin->group;
@@ -108,14 +108,14 @@ bool reassembly_take(struct inbox *inbox, const struct origin *origin,
 		context->stats.rx_duplicates++;
 		return true;
 	}
-	inflow = inflow_get(&inbox->pool, origin->peer);
-	if (!inflow)
+	channel = rx_channel_get(&demux->pool, origin->peer);
+	if (!channel)
 		return false;
-	place = packet->is_reliable ? &inflow->reliable
-				    : unreliable_place(inflow, fragment->message);
+	place = packet->is_reliable ? &channel->reliable
+				    : unreliable_place(channel, fragment->message);
 	if (!*place || (*place)->message != fragment->message) {
-		inflow_drop_partial(&inbox->pool, place);
-		*place = start_message(&inbox->pool, inflow, fragment);
+		rx_channel_drop_partial(&demux->pool, place);
+		*place = start_message(&demux->pool, channel, fragment);
 	}
 	partial = *place;
 	if (!partial)
@@ -126,7 +126,7 @@ bool reassembly_take(struct inbox *inbox, const struct origin *origin,
 		*place = NULL;
 		if (!packet->is_reliable)
 			streams->rx_message = fragment->message;
-		deliver(inbox, origin, partial);
+		deliver(demux, origin, partial);
 	}
 	return true;
 }

@@ -1,25 +1,25 @@
 /* The receiving half of a reliable stream: order, duplicates, and what to acknowledge. */
-#include "transport/message/inbox.h"
+#include "transport/message/rx_demux.h"
 #include "transport/peer/contact.h"
 
 #define CENSUS_PERIOD_SHIFT 24 /* about 17 ms */
 
-static struct early_packet **early_slot(const struct inflow *inflow, uint32_t sequence)
+static struct early_packet **early_slot(const struct rx_channel *channel, uint32_t sequence)
 {
-	return &inflow->early[sequence % WIRE_WINDOW];
+	return &channel->early[sequence % WIRE_WINDOW];
 }
 
 static bool is_early(const struct peer *peer, uint32_t sequence)
 {
-	const struct inflow *inflow = peer->streams.in;
+	const struct rx_channel *channel = peer->streams.in;
 
-	return inflow && inflow->early_count && *early_slot(inflow, sequence);
+	return channel && channel->early_count && *early_slot(channel, sequence);
 }
 
-static void count_sender(struct inbox *inbox, struct peer *peer)
+static void count_sender(struct rx_demux *demux, struct peer *peer)
 {
-	const uint16_t period = (uint16_t)(inbox->peers->context->now_ns >> CENSUS_PERIOD_SHIFT);
-	struct sender_census *census = &inbox->census;
+	const uint16_t period = (uint16_t)(demux->peers->context->now_ns >> CENSUS_PERIOD_SHIFT);
+	struct sender_census *census = &demux->census;
 
 	if (period != census->period) {
 		census->previous = period == (uint16_t)(census->period + 1) ? census->current : 0;
@@ -30,11 +30,12 @@ static void count_sender(struct inbox *inbox, struct peer *peer)
 	peer->streams.rx_period = period;
 }
 
-void reliable_rx_describe(const struct inbox *inbox, const struct peer *peer, struct wire_ack *ack)
+void reliable_rx_describe(const struct rx_demux *demux, const struct peer *peer,
+			  struct wire_ack *ack)
 {
 	const struct peer_streams *streams = &peer->streams;
-	const uint32_t senders = MAX(MAX(inbox->census.current, inbox->census.previous), 1u);
-	const uint32_t share = context_device(inbox->peers->context)->limits.rx_depth / senders;
+	const uint32_t senders = MAX(MAX(demux->census.current, demux->census.previous), 1u);
+	const uint32_t share = context_device(demux->peers->context)->limits.rx_depth / senders;
 	uint32_t unmarked = streams->in ? streams->in->early_count : 0;
 
 	*ack = (struct wire_ack){
@@ -52,23 +53,23 @@ void reliable_rx_describe(const struct inbox *inbox, const struct peer *peer, st
 }
 
 /* Takes the packet whose turn it is. With no room for it the stream waits, and is told to slow. */
-static bool consume(struct inbox *inbox, const struct origin *origin,
+static bool consume(struct rx_demux *demux, const struct origin *origin,
 		    const struct wire_packet *packet)
 {
 	struct peer *peer = origin->peer;
 
 	if (packet->type == WIRE_FRAGMENT) {
-		peer->starved = !reassembly_take(inbox, origin, packet);
+		peer->starved = !reassembly_take(demux, origin, packet);
 	} else {
 		peer->starved = false;
-		delivery_add_packet(&inbox->delivery, origin, packet);
+		delivery_add_packet(&demux->delivery, origin, packet);
 	}
 	peer->streams.rx_next += !peer->starved;
-	inbox->peers->context->stats.rx_no_room += peer->starved;
+	demux->peers->context->stats.rx_no_room += peer->starved;
 	return !peer->starved;
 }
 
-static void consume_early(struct inbox *inbox, struct origin origin)
+static void consume_early(struct rx_demux *demux, struct origin origin)
 {
 	struct peer *peer = origin.peer;
 
@@ -76,50 +77,49 @@ static void consume_early(struct inbox *inbox, struct origin origin)
 		struct early_packet **slot = early_slot(peer->streams.in, peer->streams.rx_next);
 
 		origin.buffer = &(*slot)->block.buffer;
-		if (!consume(inbox, &origin, &(*slot)->packet))
+		if (!consume(demux, &origin, &(*slot)->packet))
 			return;
-		delivery_flush(&inbox->delivery);
+		delivery_flush(&demux->delivery);
 		buffer_put(origin.buffer);
 		*slot = NULL;
 		peer->streams.in->early_count--;
 	}
 }
 
-static bool keep_early(struct inflow_pool *pool, struct peer *peer,
-		       const struct wire_packet *packet)
+static bool keep_early(struct rx_memory *pool, struct peer *peer, const struct wire_packet *packet)
 {
 	const size_t table_size = WIRE_WINDOW * sizeof(struct early_packet *);
-	struct inflow *inflow = inflow_get(pool, peer);
+	struct rx_channel *channel = rx_channel_get(pool, peer);
 	struct early_packet *early;
 
-	if (!inflow)
+	if (!channel)
 		return false;
-	if (!inflow->early) {
-		inflow->early = inflow_alloc(pool, inflow, pool->packets, table_size);
-		if (!inflow->early)
+	if (!channel->early) {
+		channel->early = rx_channel_alloc(pool, channel, pool->packets, table_size);
+		if (!channel->early)
 			return false;
-		memset(inflow->early, 0, table_size);
+		memset(channel->early, 0, table_size);
 	}
-	early = inflow_alloc_block(pool, inflow, pool->packets,
-				   sizeof(*early) + packet->payload_length);
+	early = rx_channel_alloc_block(pool, channel, pool->packets,
+				       sizeof(*early) + packet->payload_length);
 	if (!early)
 		return false;
 	early->packet = *packet;
 	early->packet.payload = memcpy(early->bytes, packet->payload, packet->payload_length);
-	*early_slot(inflow, packet->reliable.sequence) = early;
-	inflow->early_count++;
+	*early_slot(channel, packet->reliable.sequence) = early;
+	channel->early_count++;
 	return true;
 }
 
 /* Whether the packet belongs to the peer's current stream, which it may be the start of. */
-static bool follow_stream(struct inbox *inbox, struct peer *peer,
+static bool follow_stream(struct rx_demux *demux, struct peer *peer,
 			  const struct wire_reliable *reliable)
 {
 	struct peer_streams *streams = &peer->streams;
 
 	if (reliable->session != peer->session || !reliable->stream) {
 		/* It speaks to a record that we no longer have. Our greeting tells it so. */
-		contact_greet(inbox->peers, peer);
+		contact_greet(demux->peers, peer);
 		return false;
 	}
 	if (likely(reliable->stream == streams->rx_stream))
@@ -127,23 +127,23 @@ static bool follow_stream(struct inbox *inbox, struct peer *peer,
 	if (streams->rx_stream && !wire_is_newer(reliable->stream, streams->rx_stream))
 		return false;
 	if (streams->in)
-		inflow_drop_reliable(&inbox->pool, streams->in);
+		rx_channel_drop_reliable(&demux->pool, streams->in);
 	streams->rx_stream = reliable->stream;
 	streams->rx_next = 0;
 	streams->rx_serial = reliable->serial;
 	return true;
 }
 
-void reliable_rx_take(struct inbox *inbox, const struct origin *origin,
+void reliable_rx_take(struct rx_demux *demux, const struct origin *origin,
 		      const struct wire_packet *packet)
 {
-	struct udg_stats *stats = &inbox->peers->context->stats;
+	struct udg_stats *stats = &demux->peers->context->stats;
 	const uint32_t sequence = packet->reliable.sequence;
 	struct origin reliable = *origin;
 	struct peer *peer = origin->peer;
 	struct peer_streams *streams = &peer->streams;
 
-	if (!follow_stream(inbox, peer, &packet->reliable)) {
+	if (!follow_stream(demux, peer, &packet->reliable)) {
 		stats->rx_stale++;
 		return;
 	}
@@ -155,18 +155,18 @@ void reliable_rx_take(struct inbox *inbox, const struct origin *origin,
 	if (wire_is_newer(packet->reliable.serial, streams->rx_serial))
 		streams->rx_serial = packet->reliable.serial;
 	if (streams->in)
-		streams->in->touched_ns = inbox->peers->context->now_ns;
-	count_sender(inbox, peer);
-	peer_owe(inbox->peers, peer, PEER_OWES_ACK);
+		streams->in->touched_ns = demux->peers->context->now_ns;
+	count_sender(demux, peer);
+	peer_owe(demux->peers, peer, PEER_OWES_ACK);
 	if (unlikely(!peer->path))
-		contact_greet(inbox->peers, peer);
+		contact_greet(demux->peers, peer);
 
 	reliable.flags = UDG_INCOMING_RELIABLE;
 	if (wire_is_newer(streams->rx_next, sequence) || is_early(peer, sequence))
 		stats->rx_duplicates++;
 	else if (sequence == streams->rx_next)
-		consume(inbox, &reliable, packet);
+		consume(demux, &reliable, packet);
 	else
-		stats->rx_no_room += !keep_early(&inbox->pool, peer, packet);
-	consume_early(inbox, reliable);
+		stats->rx_no_room += !keep_early(&demux->pool, peer, packet);
+	consume_early(demux, reliable);
 }

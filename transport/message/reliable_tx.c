@@ -8,9 +8,9 @@
 /* A peer that answers greetings but none of our data, for this many peer timeouts, is given up. */
 #define BLACK_HOLE_TIMEOUTS 4u
 
-static struct context *context_of(const struct outflow *flow)
+static struct context *context_of(const struct tx_channel *channel)
 {
-	return flow->pool->peers->context;
+	return channel->pool->peers->context;
 }
 
 static struct segment *segment_at(const struct window *window, uint32_t sequence)
@@ -18,73 +18,73 @@ static struct segment *segment_at(const struct window *window, uint32_t sequence
 	return &window->segments[sequence & (window->capacity - 1)];
 }
 
-static uint32_t span(const struct outflow *flow)
+static uint32_t span(const struct tx_channel *channel)
 {
-	return flow->peer->streams.tx_next - flow->window.oldest;
+	return channel->peer->streams.tx_next - channel->window.oldest;
 }
 
-void reliable_tx_init(struct outflow *flow)
+void reliable_tx_init(struct tx_channel *channel)
 {
-	flow->window = (struct window){
-		.segments = flow->first_segments,
+	channel->window = (struct window){
+		.segments = channel->first_segments,
 		.capacity = WINDOW_FIRST_CAPACITY,
-		.oldest = flow->peer->streams.tx_next,
-		.round.last_serial = flow->peer->streams.tx_serial + 1,
+		.oldest = channel->peer->streams.tx_next,
+		.round.last_serial = channel->peer->streams.tx_serial + 1,
 	};
-	timer_init(&flow->window.timer);
+	timer_init(&channel->window.timer);
 }
 
-void reliable_tx_fini(struct outflow *flow)
+void reliable_tx_fini(struct tx_channel *channel)
 {
-	timer_stop(flow->timers, &flow->window.timer);
-	if (flow->window.segments != flow->first_segments)
-		outbound_pool_free(flow->pool, flow->window.segments);
+	timer_stop(channel->timers, &channel->window.timer);
+	if (channel->window.segments != channel->first_segments)
+		tx_pool_free(channel->pool, channel->window.segments);
 }
 
-void reliable_tx_abort(struct outflow *flow, int error)
+void reliable_tx_abort(struct tx_channel *channel, int error)
 {
-	outflow_release_all(flow, &flow->unacknowledged, error);
-	outflow_release_all(flow, &flow->unsent, error);
-	flow->peer->streams.tx_stream = 0;
-	reliable_tx_fini(flow);
-	reliable_tx_init(flow);
+	tx_channel_release_all(channel, &channel->unacknowledged, error);
+	tx_channel_release_all(channel, &channel->unsent, error);
+	channel->peer->streams.tx_stream = 0;
+	reliable_tx_fini(channel);
+	reliable_tx_init(channel);
 }
 
-static void restart_timer(struct outflow *flow)
+static void restart_timer(struct tx_channel *channel)
 {
-	struct window *window = &flow->window;
+	struct window *window = &channel->window;
 
-	window->deadline_ns = context_now(context_of(flow)) +
-			      congestion_timeout_ns(&flow->peer->streams, window->timeouts);
+	window->deadline_ns = context_now(context_of(channel)) +
+			      congestion_timeout_ns(&channel->peer->streams, window->timeouts);
 	if (window->deadline_ns < window->timer.due_ns)
-		timer_set(flow->timers, &window->timer, window->deadline_ns);
+		timer_set(channel->timers, &window->timer, window->deadline_ns);
 }
 
 /* ---- Sending ---------------------------------------------------------------------------- */
 
-static void start_stream(struct outflow *flow)
+static void start_stream(struct tx_channel *channel)
 {
-	struct peer_streams *streams = &flow->peer->streams;
+	struct peer_streams *streams = &channel->peer->streams;
 
-	streams->tx_stream = peers_next_number(flow->pool->peers);
+	streams->tx_stream = peers_next_number(channel->pool->peers);
 	streams->tx_next = 0;
-	flow->window.oldest = 0;
+	channel->window.oldest = 0;
 	congestion_init(streams);
 }
 
-static void grow_window(struct outflow *flow)
+static void grow_window(struct tx_channel *channel)
 {
-	struct window *window = &flow->window;
+	struct window *window = &channel->window;
 	const uint32_t capacity = window->capacity * 2;
-	struct segment *segments = heap_alloc(flow->pool->heap, capacity * sizeof(*segments));
+	struct segment *segments = heap_alloc(channel->pool->heap, capacity * sizeof(*segments));
 
 	if (!segments)
 		return;
-	for (uint32_t sequence = window->oldest; sequence != flow->peer->streams.tx_next;
+	for (uint32_t sequence = window->oldest; sequence != channel->peer->streams.tx_next;
 	     sequence++)
 		segments[sequence & (capacity - 1)] = *segment_at(window, sequence);
-	if (window->segments != flow->first_segments)
-		outbound_pool_free(flow->pool, window->segments);
+	if (window->segments != channel->first_segments)
+		tx_pool_free(channel->pool, window->segments);
 	window->segments = segments;
 	window->capacity = capacity;
 }
@@ -98,99 +98,98 @@ static void set_state(struct window *window, struct segment *segment, enum segme
 	window->lost += state == SEGMENT_LOST;
 }
 
-static void transmit(struct outflow *flow, uint32_t sequence)
+static void transmit(struct tx_channel *channel, uint32_t sequence)
 {
-	struct segment *segment = segment_at(&flow->window, sequence);
-	struct peer *peer = flow->peer;
+	struct segment *segment = segment_at(&channel->window, sequence);
+	struct peer *peer = channel->peer;
 
 	segment->serial = ++peer->streams.tx_serial;
-	segment->sent_ns = context_now(context_of(flow));
-	set_state(&flow->window, segment, SEGMENT_IN_FLIGHT);
-	outbound_emit(segment->outbound, peer, segment->index,
-		      &(struct wire_reliable){ .session = peer->remote_session,
-					       .stream = peer->streams.tx_stream,
-					       .sequence = sequence,
-					       .serial = segment->serial });
+	segment->sent_ns = context_now(context_of(channel));
+	set_state(&channel->window, segment, SEGMENT_IN_FLIGHT);
+	tx_message_emit(segment->tx, peer, segment->index,
+			&(struct wire_reliable){ .session = peer->remote_session,
+						 .stream = peer->streams.tx_stream,
+						 .sequence = sequence,
+						 .serial = segment->serial });
 }
 
-static void retransmit(struct outflow *flow, uint32_t sequence)
+static void retransmit(struct tx_channel *channel, uint32_t sequence)
 {
 	/* The receiver has part of a message that the path can no longer carry as it was cut. */
-	if (!outbound_plan(segment_at(&flow->window, sequence)->outbound, flow->peer)) {
-		reliable_tx_abort(flow, -EMSGSIZE);
+	if (!tx_message_plan(segment_at(&channel->window, sequence)->tx, channel->peer)) {
+		reliable_tx_abort(channel, -EMSGSIZE);
 		return;
 	}
-	flow->peer->tx_retransmits++;
-	context_of(flow)->stats.tx_retransmits++;
-	transmit(flow, sequence);
+	channel->peer->tx_retransmits++;
+	context_of(channel)->stats.tx_retransmits++;
+	transmit(channel, sequence);
 }
 
-static void transmit_next(struct outflow *flow)
+static void transmit_next(struct tx_channel *channel)
 {
-	struct outbound *outbound = outflow_first(&flow->unsent);
-	struct window *window = &flow->window;
+	struct tx_message *tx = tx_channel_first(&channel->unsent);
+	struct window *window = &channel->window;
 	uint32_t sequence;
 
-	if (!outbound_plan(outbound, flow->peer)) {
-		if (outbound->emitted)
-			reliable_tx_abort(flow, -EMSGSIZE);
+	if (!tx_message_plan(tx, channel->peer)) {
+		if (tx->emitted)
+			reliable_tx_abort(channel, -EMSGSIZE);
 		else
-			outflow_release(flow, outbound, -EMSGSIZE);
+			tx_channel_release(channel, tx, -EMSGSIZE);
 		return;
 	}
-	if (!flow->peer->streams.tx_stream)
-		start_stream(flow);
-	if (span(flow) == 0)
-		restart_timer(flow);
-	sequence = flow->peer->streams.tx_next++;
-	*segment_at(window, sequence) = (struct segment){ .outbound = outbound,
-							  .index = outbound->emitted++,
-							  .state = SEGMENT_ARRIVED };
-	transmit(flow, sequence);
-	if (outbound->emitted == outbound->packets) {
-		list_remove(&outbound->link);
-		list_append(&flow->unacknowledged, &outbound->link);
+	if (!channel->peer->streams.tx_stream)
+		start_stream(channel);
+	if (span(channel) == 0)
+		restart_timer(channel);
+	sequence = channel->peer->streams.tx_next++;
+	*segment_at(window, sequence) =
+		(struct segment){ .tx = tx, .index = tx->emitted++, .state = SEGMENT_ARRIVED };
+	transmit(channel, sequence);
+	if (tx->emitted == tx->packets) {
+		list_remove(&tx->node);
+		list_append(&channel->unacknowledged, &tx->node);
 	}
-	if (span(flow) == window->capacity && window->capacity < WIRE_WINDOW)
-		grow_window(flow);
+	if (span(channel) == window->capacity && window->capacity < WIRE_WINDOW)
+		grow_window(channel);
 }
 
-static bool has_credit(const struct outflow *flow)
+static bool has_credit(const struct tx_channel *channel)
 {
-	const struct peer_streams *streams = &flow->peer->streams;
+	const struct peer_streams *streams = &channel->peer->streams;
 
-	return !streams->tx_stream || flow->window.in_flight < congestion_limit(streams);
+	return !streams->tx_stream || channel->window.in_flight < congestion_limit(streams);
 }
 
-bool reliable_tx_can_send(const struct outflow *flow)
+bool reliable_tx_can_send(const struct tx_channel *channel)
 {
-	const struct window *window = &flow->window;
+	const struct window *window = &channel->window;
 
 	return window->probe_due ||
-	       (has_credit(flow) &&
-		(window->lost || (!list_is_empty(&flow->unsent) && span(flow) < window->capacity)));
+	       (has_credit(channel) && (window->lost || (!list_is_empty(&channel->unsent) &&
+							 span(channel) < window->capacity)));
 }
 
-uint32_t reliable_tx_send(struct outflow *flow, uint32_t limit)
+uint32_t reliable_tx_send(struct tx_channel *channel, uint32_t limit)
 {
-	struct window *window = &flow->window;
+	struct window *window = &channel->window;
 	uint32_t cursor = window->oldest;
 	uint32_t sent = 0;
 
-	for (; sent < limit && reliable_tx_can_send(flow); sent++) {
+	for (; sent < limit && reliable_tx_can_send(channel); sent++) {
 		if (window->probe_due) {
 			window->probe_due = false;
-			restart_timer(flow);
-			retransmit(flow, window->oldest);
+			restart_timer(channel);
+			retransmit(channel, window->oldest);
 		} else if (window->lost) {
 			while (segment_at(window, cursor)->state != SEGMENT_LOST)
 				cursor++;
-			retransmit(flow, cursor);
+			retransmit(channel, cursor);
 		} else {
-			transmit_next(flow);
+			transmit_next(channel);
 		}
 	}
-	window->round.window_was_full |= !has_credit(flow);
+	window->round.window_was_full |= !has_credit(channel);
 	return sent;
 }
 
@@ -198,16 +197,16 @@ uint32_t reliable_tx_send(struct outflow *flow, uint32_t limit)
  * A timeout sends only the oldest packet again. Its acknowledgement carries the newest serial, and
  * so shows which of the others are lost; if the peer was merely slow, one packet was wasted.
  */
-void reliable_tx_timeout(struct outflow *flow)
+void reliable_tx_timeout(struct tx_channel *channel)
 {
-	const struct peers *peers = flow->pool->peers;
-	struct peer_streams *streams = &flow->peer->streams;
-	struct window *window = &flow->window;
+	const struct peers *peers = channel->pool->peers;
+	struct peer_streams *streams = &channel->peer->streams;
+	struct window *window = &channel->window;
 
-	if (span(flow) == 0)
+	if (span(channel) == 0)
 		return;
 	if (peers->context->now_ns < window->deadline_ns) {
-		timer_set(flow->timers, &window->timer, window->deadline_ns);
+		timer_set(channel->timers, &window->timer, window->deadline_ns);
 		return;
 	}
 	/* However long a recovery takes, the packet goes when it ends, and that restarts the timer.
@@ -217,7 +216,7 @@ void reliable_tx_timeout(struct outflow *flow)
 		return;
 	}
 	/* A packet that is still in our own queue says nothing about the peer. */
-	if (!segment_at(window, window->oldest)->outbound->in_ring) {
+	if (!segment_at(window, window->oldest)->tx->in_ring) {
 		window->unacknowledged_ns += congestion_timeout_ns(streams, window->timeouts);
 		window->probe_due = true;
 		if (++window->timeouts == 2)
@@ -225,9 +224,9 @@ void reliable_tx_timeout(struct outflow *flow)
 	}
 	if (window->unacknowledged_ns >=
 	    NS_PER_MS * BLACK_HOLE_TIMEOUTS * peers->config.peer_timeout_ms)
-		reliable_tx_abort(flow, -ETIMEDOUT);
+		reliable_tx_abort(channel, -ETIMEDOUT);
 	else
-		restart_timer(flow);
+		restart_timer(channel);
 }
 
 /* ---- Acknowledgements ------------------------------------------------------------------- */
@@ -241,82 +240,83 @@ static uint32_t bitmap_end(const struct wire_ack *ack)
 	return 0;
 }
 
-static void note_arrival(struct outflow *flow, struct segment *segment, const struct wire_ack *ack)
+static void note_arrival(struct tx_channel *channel, struct segment *segment,
+			 const struct wire_ack *ack)
 {
 	if (segment->state == SEGMENT_ARRIVED)
 		return;
 	if (segment->serial == ack->serial)
-		congestion_sample_rtt(&flow->peer->streams,
-				      context_of(flow)->now_ns - segment->sent_ns);
-	set_state(&flow->window, segment, SEGMENT_ARRIVED);
-	flow->window.round.delivered++;
+		congestion_sample_rtt(&channel->peer->streams,
+				      context_of(channel)->now_ns - segment->sent_ns);
+	set_state(&channel->window, segment, SEGMENT_ARRIVED);
+	channel->window.round.delivered++;
 }
 
-static void take_deliveries(struct outflow *flow, const struct wire_ack *ack)
+static void take_deliveries(struct tx_channel *channel, const struct wire_ack *ack)
 {
-	struct window *window = &flow->window;
+	struct window *window = &channel->window;
 
 	for (; window->oldest != ack->next; window->oldest++) {
 		struct segment *segment = segment_at(window, window->oldest);
-		struct outbound *outbound = segment->outbound;
+		struct tx_message *tx = segment->tx;
 
-		note_arrival(flow, segment, ack);
-		if (++outbound->acknowledged == outbound->packets)
-			outflow_release(flow, outbound, 0);
+		note_arrival(channel, segment, ack);
+		if (++tx->acknowledged == tx->packets)
+			tx_channel_release(channel, tx, 0);
 	}
 }
 
-static bool is_lost(const struct outflow *flow, const struct segment *segment,
+static bool is_lost(const struct tx_channel *channel, const struct segment *segment,
 		    const struct wire_ack *ack)
 {
-	const uint64_t rtt_ns = flow->peer->streams.rtt_ns;
+	const uint64_t rtt_ns = channel->peer->streams.rtt_ns;
 
 	if (segment->state != SEGMENT_IN_FLIGHT || !wire_is_newer(ack->serial, segment->serial))
 		return false;
 	return ack->serial - segment->serial >= REORDER_TOLERANCE ||
-	       context_of(flow)->now_ns - segment->sent_ns > 2 * rtt_ns;
+	       context_of(channel)->now_ns - segment->sent_ns > 2 * rtt_ns;
 }
 
-static void take_gaps(struct outflow *flow, const struct wire_ack *ack)
+static void take_gaps(struct tx_channel *channel, const struct wire_ack *ack)
 {
-	struct window *window = &flow->window;
+	struct window *window = &channel->window;
 
-	for (uint32_t offset = 0; offset < span(flow); offset++) {
+	for (uint32_t offset = 0; offset < span(channel); offset++) {
 		struct segment *segment = segment_at(window, window->oldest + offset);
 
 		if (wire_ack_has(ack, offset)) {
-			note_arrival(flow, segment, ack);
-		} else if (is_lost(flow, segment, ack)) {
+			note_arrival(channel, segment, ack);
+		} else if (is_lost(channel, segment, ack)) {
 			set_state(window, segment, SEGMENT_LOST);
 			window->round.lost++;
 		}
 	}
 }
 
-bool reliable_tx_take_ack(struct outflow *flow, const struct wire_ack *ack)
+bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack)
 {
-	struct peer_streams *streams = &flow->peer->streams;
-	struct window *window = &flow->window;
+	struct peer_streams *streams = &channel->peer->streams;
+	struct window *window = &channel->window;
 	const uint32_t marked = bitmap_end(ack);
 	const uint32_t delivered = window->round.delivered;
 	const uint32_t oldest = window->oldest;
 
 	if (wire_is_newer(oldest, ack->next))
 		return true; /* overtaken by a later one */
-	if (ack->next - oldest > span(flow) || marked > streams->tx_next - ack->next ||
+	if (ack->next - oldest > span(channel) || marked > streams->tx_next - ack->next ||
 	    wire_is_newer(ack->serial, streams->tx_serial))
 		return false;
 
 	streams->granted_window = (uint16_t)MIN(MAX(ack->window, 1u), WIRE_WINDOW);
 	window->unacknowledged_ns = 0;
-	take_deliveries(flow, ack);
+	take_deliveries(channel, ack);
 	if (marked ||
-	    (span(flow) && wire_is_newer(ack->serial, segment_at(window, ack->next)->serial)))
-		take_gaps(flow, ack);
+	    (span(channel) && wire_is_newer(ack->serial, segment_at(window, ack->next)->serial)))
+		take_gaps(channel, ack);
 	if (window->oldest != oldest || window->round.delivered != delivered) {
 		window->timeouts = 0;
 		window->probe_due = false;
-		restart_timer(flow);
+		restart_timer(channel);
 	}
 	if (!wire_is_newer(window->round.last_serial, ack->serial))
 		congestion_end_round(streams, &window->round);

@@ -2,22 +2,22 @@
 #ifndef UDGRAM_MESSAGE_RELIABLE_TX_H
 #define UDGRAM_MESSAGE_RELIABLE_TX_H
 
-#include "transport/message/outflow.h"
+#include "transport/message/tx_channel.h"
 
-void reliable_tx_init(struct outflow *flow);
-void reliable_tx_fini(struct outflow *flow);
+void reliable_tx_init(struct tx_channel *channel);
+void reliable_tx_fini(struct tx_channel *channel);
 
-bool reliable_tx_can_send(const struct outflow *flow);
+bool reliable_tx_can_send(const struct tx_channel *channel);
 
 /* Writes up to `limit` packets into the ring, lost ones first. Returns how many. */
-uint32_t reliable_tx_send(struct outflow *flow, uint32_t limit);
+uint32_t reliable_tx_send(struct tx_channel *channel, uint32_t limit);
 
 /* Returns false if it acknowledges what was never sent. */
-bool reliable_tx_take_ack(struct outflow *flow, const struct wire_ack *ack);
+bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack);
 
-void reliable_tx_timeout(struct outflow *flow);
+void reliable_tx_timeout(struct tx_channel *channel);
 
 /* Fails every reliable message. The next one starts a new stream. */
-void reliable_tx_abort(struct outflow *flow, int error);
+void reliable_tx_abort(struct tx_channel *channel, int error);
 
 #endif

@@ -74,7 +74,7 @@ static void start_asking(struct peers *peers, struct peer *peer)
 static void stop_asking(struct peers *peers, struct peer *peer)
 {
 	peer->asking = (struct peer_asking){ 0 };
-	peer->debts &= (uint8_t)~PEER_OWES_HELLO;
+	peer->owed &= (uint8_t)~PEER_OWES_HELLO;
 	peer->in_use = false;
 	timer_stop(&peers->timers, &peer->timer);
 }
@@ -122,14 +122,14 @@ void contact_name(struct peers *peers, struct peer *peer)
 void contact_begin_use(struct peers *peers, struct peer *peer)
 {
 	peer->in_use = true;
-	peer->lives = PEER_FULL_LIVES;
+	peer->age = 0;
 	if (timer_is_running(&peer->timer) && (peer->path || peer->phase != SEARCH_IDLE))
 		return;
 	if (!peer->mtu || peer->state != UDG_PEER_READY)
 		contact_seek(peers, peer, peer->named ? SEARCH_FROM_HOST : SEARCH_FROM_SOURCE);
 	else if (!peer_is_mute(peers, peer))
 		wake_in(peers, peer, quiet_ms(peers));
-	peer->vouched = false;
+	peer->confirmed = false;
 }
 
 /* ---- Answers ---------------------------------------------------------------------------- */
@@ -162,7 +162,7 @@ void contact_answered(struct peers *peers, struct peer *peer)
 void contact_acknowledged(struct peer *peer)
 {
 	peer->asking.waited_ms = 0;
-	peer->vouched = true;
+	peer->confirmed = true;
 }
 
 void contact_merge(struct peers *peers, struct peer *from, struct peer *to)
@@ -189,7 +189,7 @@ static struct peer *place_raw_peer(struct peers *peers, struct peer *peer,
 	return peer;
 }
 
-void contact_path_found(struct peers *peers, struct peer *peer, struct path *path,
+void contact_path_found(struct peers *peers, struct peer *peer, struct ah *path,
 			const struct fabric_address *address)
 {
 	log_debug(&peers->context->log, LOG_PEER, "%s is at QPN 0x%x", peer_text(peer).text,
@@ -266,7 +266,7 @@ static bool greeting_has_left(const struct peers *peers, const struct peer *peer
 {
 	if (!peers->context->healthy)
 		return false;
-	return !peer->path || (!(peer->debts & PEER_OWES_HELLO) &&
+	return !peer->path || (!(peer->owed & PEER_OWES_HELLO) &&
 			       !wire_is_newer(peer->asking.hello_end, (uint32_t)peers->ring->tail));
 }
 
@@ -328,7 +328,7 @@ static void ask_again(struct peers *peers, struct peer *peer)
 /* We have been sending to it for a while. Unless it has acknowledged something, ask for an echo. */
 static void check_quiet_peer(struct peers *peers, struct peer *peer)
 {
-	if (peer->vouched) {
+	if (peer->confirmed) {
 		peer->in_use = false;
 		return;
 	}

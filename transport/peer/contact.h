@@ -45,7 +45,7 @@ void contact_answered(struct peers *peers, struct peer *peer);
 /* peer_merge(), with the event that it may call for. */
 void contact_merge(struct peers *peers, struct peer *from, struct peer *to);
 
-void contact_path_found(struct peers *peers, struct peer *peer, struct path *path,
+void contact_path_found(struct peers *peers, struct peer *peer, struct ah *path,
 			const struct fabric_address *address);
 void contact_search_failed(struct peers *peers, struct peer *peer, int error, const char *why);
 

@@ -1,13 +1,13 @@
 /* Control packets. A peer is owed at most one of each kind, so no queue of them can build up. */
 #include "transport/peer/peers.h"
 
-void peer_owe(struct peers *peers, struct peer *peer, uint32_t debts)
+void peer_owe(struct peers *peers, struct peer *peer, uint32_t owed)
 {
 	if (peer->removed)
 		return;
-	peer->debts |= (uint8_t)debts;
-	if (peer->debts && peer->path && !list_is_linked(&peer->link))
-		list_append(&peers->debtors, &peer->link);
+	peer->owed |= (uint8_t)owed;
+	if (peer->owed && peer->path && !list_is_linked(&peer->node))
+		list_append(&peers->owed_control, &peer->node);
 }
 
 void peer_introduce(struct peers *peers, struct peer *peer)
@@ -44,34 +44,34 @@ static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
 }
 
 /* Our own greeting goes first, so that a new peer answers it before it sends any data. */
-static void pay_one(struct peers *peers, struct peer *peer)
+static void send_one(struct peers *peers, struct peer *peer)
 {
 	struct tx_ring *ring = peers->ring;
-	const uint8_t debt = peer->debts & (uint8_t)-peer->debts;
+	const uint8_t packet = peer->owed & (uint8_t)-peer->owed;
 	const uint8_t *end;
 
-	if (debt == PEER_OWES_HELLO) {
+	if (packet == PEER_OWES_HELLO) {
 		end = write_greeting(peers, peer, WIRE_HELLO,
 				     (uint64_t)peer->asking.nonce << 32 | peer_slot_of(peer->id));
 		peer->asking.hello_end = (uint32_t)ring->head + 1;
-	} else if (debt == PEER_OWES_REPLY) {
+	} else if (packet == PEER_OWES_REPLY) {
 		end = write_greeting(peers, peer, WIRE_HELLO_REPLY, peer->reply_token);
 	} else {
 		end = write_ack(peers, peer);
 	}
-	peer->debts ^= debt;
+	peer->owed ^= packet;
 	tx_ring_push(ring, &peer->path->device, end, 0, TX_KIND_CONTROL, NULL);
 	peers->context->stats.tx_control_packets++;
 }
 
-void peers_pay_debts(struct peers *peers)
+void peers_send_owed(struct peers *peers)
 {
-	while (!list_is_empty(&peers->debtors) && tx_room_for_control(peers->ring)) {
-		struct peer *peer = container_of(peers->debtors.next, struct peer, link);
+	while (!list_is_empty(&peers->owed_control) && tx_room_for_control(peers->ring)) {
+		struct peer *peer = container_of(peers->owed_control.next, struct peer, node);
 
-		if (peer->debts && peer->path)
-			pay_one(peers, peer);
-		if (!peer->debts || !peer->path)
-			list_remove(&peer->link);
+		if (peer->owed && peer->path)
+			send_one(peers, peer);
+		if (!peer->owed || !peer->path)
+			list_remove(&peer->node);
 	}
 }

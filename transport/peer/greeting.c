@@ -5,7 +5,7 @@
 #include "transport/peer/contact.h"
 
 /* A peer that asks this often is not getting our replies, so our path to it may be stale. */
-#define REPEATS_BEFORE_DOUBT 8u
+#define REPEATS_BEFORE_SUSPECT 8u
 
 /* Returns false if the packet does not say: on InfiniBand only a greeting does. */
 static bool sender_address(const struct wire_packet *packet, const struct fabric_address *source,
@@ -48,14 +48,14 @@ static void adopt_incarnation(struct peers *peers, struct peer *peer,
 }
 
 /* The packet says that the peer has moved or restarted. Look for ourselves, once for each claim. */
-static void doubt(struct peers *peers, struct peer *peer, const struct wire_packet *packet)
+static void suspect(struct peers *peers, struct peer *peer, const struct wire_packet *packet)
 {
 	const uint16_t claim = (uint16_t)mix64(packet->source + packet->epoch) | 1;
 
-	if (peer->asking.doubt == claim || peer->phase != SEARCH_IDLE)
+	if (peer->asking.suspect == claim || peer->phase != SEARCH_IDLE)
 		return;
 	contact_seek(peers, peer, SEARCH_FROM_ADDRESS);
-	peer->asking.doubt = claim;
+	peer->asking.suspect = claim;
 }
 
 static struct peer *identify_stranger(struct peers *peers, const struct wire_packet *packet,
@@ -67,7 +67,7 @@ static struct peer *identify_stranger(struct peers *peers, const struct wire_pac
 				    : NULL;
 
 	if (peer && peer->greeted) {
-		doubt(peers, peer, packet);
+		suspect(peers, peer, packet);
 		return peer;
 	}
 	if (!peer && !(peer = peers_add_heard(peers, source)))
@@ -86,10 +86,10 @@ struct peer *peers_identify(struct peers *peers, const struct wire_packet *packe
 
 	if (unlikely(!peer))
 		return identify_stranger(peers, packet, source);
-	peer->lives = PEER_FULL_LIVES;
+	peer->age = 0;
 	if (unlikely((int16_t)(packet->epoch - peer->epoch) > 0)) {
 		if (peer->greeted) {
-			doubt(peers, peer, packet);
+			suspect(peers, peer, packet);
 		} else {
 			/* No traffic goes to it yet, so there is none to redirect. */
 			peer->epoch = packet->epoch;
@@ -105,7 +105,7 @@ struct peer *peers_identify_raw(struct peers *peers, const struct fabric_address
 	struct peer *peer = peer_table_find(&peers->table, PEER_KEY_INCARNATION, key);
 
 	if (peer)
-		peer->lives = PEER_FULL_LIVES;
+		peer->age = 0;
 	else if ((peer = peers_add_heard(peers, source)))
 		peer_table_set_key(&peers->table, peer, PEER_KEY_INCARNATION, key);
 	return peer;
@@ -162,7 +162,7 @@ static void take_hello(struct peers *peers, const struct wire_packet *packet,
 	} else if (peer->state == UDG_PEER_SILENT) {
 		contact_greet(peers, peer);
 		peer_owe(peers, peer, PEER_OWES_HELLO);
-	} else if (peer->repeats >= REPEATS_BEFORE_DOUBT && peer->phase == SEARCH_IDLE) {
+	} else if (peer->repeats >= REPEATS_BEFORE_SUSPECT && peer->phase == SEARCH_IDLE) {
 		peer->repeats = 0;
 		contact_seek(peers, peer, SEARCH_FROM_ADDRESS);
 	}
@@ -192,7 +192,7 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 	if (peer->phase == SEARCH_IDLE && (int16_t)(packet->epoch - peer->epoch) > 0)
 		peer->epoch = packet->epoch;
 	peer->source = *source;
-	peer->lives = PEER_FULL_LIVES;
+	peer->age = 0;
 	learn_address(peers, peer, packet, source);
 	accept_terms(peers, peer, &packet->hello);
 	contact_answered(peers, peer);

@@ -3,10 +3,12 @@
 #define UDGRAM_PEER_PEER_H
 
 #include "transport/context/timer.h"
-#include "transport/queue/path.h"
+#include "transport/queue/ah.h"
 
-struct outflow;
-struct inflow;
+#define PEER_AGE_MAX 3u
+
+struct tx_channel;
+struct rx_channel;
 
 /* The ways to find a peer. Each key is 64 bits, and zero while it is unknown. */
 enum peer_key {
@@ -25,7 +27,7 @@ enum search_phase {
 };
 
 /* Control packets that wait for room in the send queue. */
-enum peer_debt {
+enum peer_owed {
 	PEER_OWES_HELLO = 1 << 0,
 	PEER_OWES_REPLY = 1 << 1,
 	PEER_OWES_ACK = 1 << 2
@@ -33,8 +35,8 @@ enum peer_debt {
 
 /* The message layer's. It outlives the flows, which exist only while messages are under way. */
 struct peer_streams {
-	struct outflow *out;
-	struct inflow *in;
+	struct tx_channel *out;
+	struct rx_channel *in;
 	uint32_t tx_stream; /* zero until there is one */
 	uint32_t tx_next;
 	uint32_t tx_serial;
@@ -57,7 +59,7 @@ struct peer_asking {
 	uint32_t interval_ms;
 	uint32_t searched_at_ms;
 	uint32_t hello_end; /* the low bits of the tail that shows our last greeting has left */
-	uint16_t doubt;	    /* a digest of the packet that last made us look again */
+	uint16_t suspect;   /* a digest of the packet that last made us look again */
 	uint8_t restarts;   /* of a resolution that took too long */
 	bool hindered;	    /* the search has run during a recovery of our own */
 };
@@ -65,14 +67,14 @@ struct peer_asking {
 struct peer {
 	/* What a send touches comes first, in one cache line. */
 	udg_peer_id id;
-	struct path *path;
+	struct ah *path;
 	uint64_t tx_messages;
 	uint64_t tx_bytes;
 	uint16_t mtu; /* of a packet to it; zero while nothing can be sent */
 	uint16_t port;
-	bool in_use : 1;  /* sent to since its timer last ran */
-	bool vouched : 1; /* it has acknowledged something since then */
-	bool named : 1;	  /* by the application, so never evicted */
+	bool in_use : 1;    /* sent to since its timer last ran */
+	bool confirmed : 1; /* it has acknowledged something since then */
+	bool named : 1;	    /* by the application, so never evicted */
 	bool greeted : 1;
 	bool is_group : 1;
 	bool hears_self : 1;
@@ -80,7 +82,7 @@ struct peer {
 	bool removed : 1;
 	uint8_t state; /* enum udg_peer_state */
 	uint8_t phase; /* enum search_phase */
-	uint8_t debts; /* enum peer_debt */
+	uint8_t owed;  /* enum peer_owed */
 	uint64_t keys[PEER_KEY_COUNT];
 
 	uint64_t rx_messages;
@@ -90,7 +92,7 @@ struct peer {
 	uint16_t remote_mtu;
 	uint16_t search; /* counts searches, so that an old one's jobs are ignored */
 	uint8_t repeats; /* of the greeting that `reply_token` came in */
-	uint8_t lives;	 /* eviction takes one each time it passes */
+	uint8_t age;	 /* the times that eviction has passed it since it was last heard or used */
 	uint32_t max_message_size;
 	uint32_t session;	 /* of our record of it */
 	uint32_t remote_session; /* of its record of us */
@@ -105,7 +107,7 @@ struct peer {
 	};
 	struct peer_asking asking;
 	struct timer timer;
-	struct list link; /* among the debtors; once removed, among those to free */
+	struct list node; /* among the owed_control; once removed, among those to free */
 	struct peer_streams streams;
 };
 

@@ -31,7 +31,7 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 	peers->header =
 		wire_header_make(netaddr_port(&peers->address), peers->epoch, peers->incarnation);
 	peer_table_init(&peers->table, config->max_peers, random_next(&context->random));
-	list_init(&peers->debtors);
+	list_init(&peers->owed_control);
 	list_init(&peers->removed);
 	list_init(&peers->other_names);
 }
@@ -86,7 +86,7 @@ uint64_t peers_raw_key(const struct peers *peers, const struct fabric_address *a
 
 /* A name whose record was merged into one that had a name already. Few endpoints have any. */
 struct other_name {
-	struct list link;
+	struct list node;
 	uint64_t key;
 	udg_peer_id id;
 };
@@ -98,7 +98,7 @@ static void keep_other_name(struct peers *peers, uint64_t key, udg_peer_id id)
 	if (!name)
 		return; /* it is merely looked up again when it is next given */
 	*name = (struct other_name){ .key = key, .id = id };
-	list_append(&peers->other_names, &name->link);
+	list_append(&peers->other_names, &name->node);
 }
 
 /* Forgets the names of peers that have gone, and returns the id that `key` had, or zero. */
@@ -107,7 +107,7 @@ static udg_peer_id find_other_name(struct peers *peers, uint64_t key)
 	udg_peer_id found = 0;
 
 	list_for_each_safe(node, &peers->other_names) {
-		struct other_name *name = container_of(node, struct other_name, link);
+		struct other_name *name = container_of(node, struct other_name, node);
 
 		if (!peer_table_get(&peers->table, name->id)) {
 			list_remove(node);
@@ -128,8 +128,8 @@ static void detach(struct peers *peers, struct peer *peer)
 	peer_set_path(peers, peer, NULL);
 	peer->removed = true;
 	peer->user = NULL;
-	list_remove(&peer->link);
-	list_append(&peers->removed, &peer->link);
+	list_remove(&peer->node);
+	list_append(&peers->removed, &peer->node);
 	peers->context->stats.peers--;
 }
 
@@ -143,7 +143,7 @@ void peer_remove(struct peers *peers, struct peer *peer)
 void peers_free_removed(struct peers *peers)
 {
 	for (struct list *node; (node = list_pop(&peers->removed));) {
-		struct peer *peer = container_of(node, struct peer, link);
+		struct peer *peer = container_of(node, struct peer, node);
 
 		peers->listener->forgotten(peers->listener, peer);
 		free(peer->host);
@@ -164,7 +164,7 @@ void peer_merge(struct peers *peers, struct peer *from, struct peer *to)
 {
 	const uint64_t name_key = from->keys[PEER_KEY_NAME];
 	const bool takes_name = from->named && !to->named;
-	struct path *path = from->path;
+	struct ah *path = from->path;
 
 	/* Searches go by id, and either record's may be about to change. */
 	search_cancel(peers, to);
@@ -225,11 +225,12 @@ static int create(struct peers *peers, uint32_t eviction_steps, struct peer **cr
 		return error_set(error, -ENOMEM, "out of memory for another peer");
 	}
 	peer->state = UDG_PEER_HEARD;
+	peer->age = PEER_AGE_MAX; /* until it is heard a second time */
 	peer->max_message_size = peers->config.max_message_size;
 	peer->remote_mtu = DEVICE_MTU_MAX;
 	peer_renew_session(peers, peer);
 	timer_init(&peer->timer);
-	list_init(&peer->link);
+	list_init(&peer->node);
 	peers->context->stats.peers++;
 	*created = peer;
 	return 0;
@@ -237,7 +238,7 @@ static int create(struct peers *peers, uint32_t eviction_steps, struct peer **cr
 
 static int create_named(struct peers *peers, struct peer **peer, struct udg_error *error)
 {
-	return create(peers, peers->table.capacity * (PEER_FULL_LIVES + 1), peer, error);
+	return create(peers, peers->table.capacity * (PEER_AGE_MAX + 1), peer, error);
 }
 
 struct peer *peers_add_heard(struct peers *peers, const struct fabric_address *source)
@@ -393,7 +394,7 @@ void peer_update_mtu(struct peers *peers, struct peer *peer)
 		peers->listener->reachable(peers->listener, peer);
 }
 
-void peer_set_path(struct peers *peers, struct peer *peer, struct path *path)
+void peer_set_path(struct peers *peers, struct peer *peer, struct ah *path)
 {
 	if (peer->path)
 		tx_ring_retire_path(peers->ring, peer->path);

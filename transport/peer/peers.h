@@ -12,8 +12,6 @@
 #include "transport/queue/tx_ring.h"
 #include "transport/wire/wire.h"
 
-#define PEER_FULL_LIVES 3u
-
 /* How the message layer hears of what happens to a peer. None of them calls the application. */
 struct peer_listener {
 	void (*reachable)(struct peer_listener *listener, struct peer *peer);
@@ -49,7 +47,7 @@ struct peers {
 	struct tx_ring *ring;
 	struct peer_listener *listener;
 	struct timers timers;
-	struct list debtors;
+	struct list owed_control;
 	struct list removed;
 	struct list other_names;
 	uint32_t last_number; /* of a session or a stream */
@@ -83,15 +81,15 @@ struct peer *peers_find_address(const struct peers *peers, const union netaddr *
 uint64_t peers_raw_key(const struct peers *peers, const struct fabric_address *address);
 
 /* Replaces its path, with none if `path` is NULL, and works out its mtu again. */
-void peer_set_path(struct peers *peers, struct peer *peer, struct path *path);
+void peer_set_path(struct peers *peers, struct peer *peer, struct ah *path);
 void peer_update_mtu(struct peers *peers, struct peer *peer);
 
 /* Disowns the reliable stream that it is sending us. It finds out from our next greeting. */
 void peer_renew_session(struct peers *peers, struct peer *peer);
 
-/* Debts are paid by peers_pay_debts(), once the peer has a path and the ring has room. */
-void peer_owe(struct peers *peers, struct peer *peer, uint32_t debts);
-void peers_pay_debts(struct peers *peers);
+/* Debts are paid by peers_send_owed(), once the peer has a path and the ring has room. */
+void peer_owe(struct peers *peers, struct peer *peer, uint32_t owed);
+void peers_send_owed(struct peers *peers);
 
 /* Greets it, and answers its latest greeting again: what it has had from us may be of no use. */
 void peer_introduce(struct peers *peers, struct peer *peer);

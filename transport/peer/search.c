@@ -26,9 +26,9 @@ struct lookup_job {
 
 struct path_job {
 	struct search_job base;
-	struct link *link;
+	struct domain *domain;
 	struct route route;
-	struct path *path;
+	struct ah *path;
 };
 
 static void fail(struct peers *peers, struct peer *peer, int error, const char *why)
@@ -66,7 +66,7 @@ static void path_run(struct job *job)
 {
 	struct path_job *self = container_of(job, struct path_job, base.job);
 
-	self->base.result = path_create(self->link, &self->route, self->base.peer, &self->path);
+	self->base.result = ah_create(self->domain, &self->route, self->base.peer, &self->path);
 }
 
 static void path_done(struct job *job, bool abandoned)
@@ -75,7 +75,7 @@ static void path_done(struct job *job, bool abandoned)
 	struct peer *peer = abandoned ? NULL : job_finish(&self->base);
 
 	if (!self->path) {
-		link_put(self->link);
+		domain_put(self->domain);
 		if (peer)
 			fail(self->base.peers, peer, self->base.result,
 			     error_text(self->base.result));
@@ -83,7 +83,7 @@ static void path_done(struct job *job, bool abandoned)
 		peer->phase = SEARCH_IDLE;
 		contact_path_found(self->base.peers, peer, self->path, &self->route.address);
 	} else {
-		path_put(self->path);
+		ah_put(self->path);
 	}
 	free(self);
 }
@@ -95,7 +95,7 @@ static void make_path(struct peers *peers, struct peer *peer, const struct route
 	if (!self)
 		return;
 	self->base.job = (struct job){ .lane = JOB_LANE_PATH, .run = path_run, .done = path_done };
-	self->link = link_get(peers->context->link);
+	self->domain = domain_get(peers->context->domain);
 	self->route = *route;
 	peer->phase = SEARCH_PATH;
 	worker_submit(peers->context->worker, &self->base.job);
@@ -202,7 +202,7 @@ void search_start(struct peers *peers, struct peer *peer, enum search_start star
 		abandon_jobs(peer);
 	else
 		search_cancel(peers, peer);
-	if (!peers->context->link)
+	if (!peers->context->domain)
 		return; /* the reopen starts every search again */
 	if (peer->host && (start == SEARCH_FROM_HOST || !has_address))
 		look_up(peers, peer);

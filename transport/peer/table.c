@@ -189,9 +189,9 @@ struct peer *peer_table_victim(struct peer_table *table, uint32_t steps)
 
 		if (!peer || peer->named || peer->streams.out)
 			continue;
-		if (peer->lives == 0)
+		if (peer->age == PEER_AGE_MAX)
 			return peer;
-		peer->lives--;
+		peer->age++;
 	}
 	return NULL;
 }

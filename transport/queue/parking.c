@@ -33,18 +33,18 @@ static void settle_lent(struct tx_store *store)
 static void destroyer_run(struct job *job)
 {
 	struct tx_store *store = container_of(job, struct tx_store, destroyer);
-	struct device *device = store->link->device;
+	struct device *device = store->domain->device;
 
 	if (store->queue)
 		device->ops->destroy_parked(device, store->queue);
 	else
-		link_retire(store->link);
+		domain_retire(store->domain);
 }
 
 static void destroyer_done(struct job *job, bool abandoned)
 {
 	struct tx_store *store = container_of(job, struct tx_store, destroyer);
-	struct device *device = store->link->device;
+	struct device *device = store->domain->device;
 
 	if (!abandoned) {
 		settle_lent(store);
@@ -56,7 +56,7 @@ static void destroyer_done(struct job *job, bool abandoned)
 		const uint32_t slot = abandoned_slot(store, i);
 
 		if (store->notes[slot].kind != TX_KIND_EMPTY)
-			path_put(path_of(&store->descs[slot]));
+			ah_put(ah_of(&store->descs[slot]));
 	}
 	tx_store_put(store);
 }
@@ -68,7 +68,7 @@ static void abandon_send(struct tx_ring *ring, uint64_t send)
 	struct tx_note *note = tx_note_at(ring, send);
 
 	if (note->kind != TX_KIND_EMPTY)
-		path_of(desc)->refs++;
+		ah_of(desc)->refs++;
 	if (note->kind == TX_KIND_PLAIN) {
 		context_count_outcome(ring->context, UDG_OUTCOME_UNKNOWN, 1);
 		return;
@@ -105,7 +105,7 @@ void tx_ring_park(struct tx_ring *ring, struct parked_queue *queue)
 static void carry_over(struct tx_ring *ring, const struct tx_desc *desc, struct tx_note *note)
 {
 	const struct device_path *path =
-		note->kind == TX_KIND_EMPTY ? ring->store->link->device->self : desc->path;
+		note->kind == TX_KIND_EMPTY ? ring->store->domain->device->self : desc->path;
 	uint32_t length = desc->length;
 	uint8_t *out = ring->write;
 

@@ -11,13 +11,13 @@
 static void rewind_empty(struct tx_ring *ring)
 {
 	ring->origin = ring->head;
-	ring->write = arena_bank(&ring->store->link->arena, ring->store->bank);
+	ring->write = arena_bank(&ring->store->domain->arena, ring->store->bank);
 }
 
 void tx_ring_use_store(struct tx_ring *ring, struct tx_store *store)
 {
-	const struct device_caps *caps = &store->link->device->caps;
-	const struct arena *arena = &store->link->arena;
+	const struct device_caps *caps = &store->domain->device->caps;
+	const struct arena *arena = &store->domain->arena;
 
 	ring->store = store;
 	ring->mtu = caps->mtu;
@@ -48,7 +48,7 @@ int tx_ring_init(struct tx_ring *ring, struct context *context, uint32_t signal_
 	ring->retired_paths_end = &ring->retired_paths;
 	list_init(&ring->parked_stores);
 
-	result = tx_store_create(context->link, ring->depth, &store);
+	result = tx_store_create(context->domain, ring->depth, &store);
 	if (result == 0)
 		tx_ring_use_store(ring, store);
 	return result;
@@ -133,7 +133,7 @@ static uint64_t newest_signalled_end(const struct tx_ring *ring)
 static void post_waiting(struct tx_ring *ring, enum udg_flight_kind kind)
 {
 	struct udg_stats *stats = &ring->context->stats;
-	struct device *device = ring->store->link->device;
+	struct device *device = ring->store->domain->device;
 	const uint64_t first = ring->posted;
 	uint64_t signalled_end;
 
@@ -172,7 +172,7 @@ void tx_ring_post(struct tx_ring *ring)
 void tx_ring_probe(struct tx_ring *ring)
 {
 	if (!tx_probe_outstanding(ring) && tx_outstanding(ring) < ring->depth) {
-		tx_ring_push(ring, ring->store->link->device->self, ring->write, TX_SIGNALLED,
+		tx_ring_push(ring, ring->store->domain->device->self, ring->write, TX_SIGNALLED,
 			     TX_KIND_EMPTY, NULL);
 		ring->probe_end = ring->head;
 		ring->context->stats.tx_probes++;
@@ -208,7 +208,7 @@ void tx_ring_cancel(struct tx_ring *ring, uint64_t send, int error)
 
 	settle(ring, note, UDG_OUTCOME_FAILED, error);
 	set_note(ring, send, TX_KIND_EMPTY);
-	desc->path = ring->store->link->device->self;
+	desc->path = ring->store->domain->device->self;
 	desc->length = 0;
 	desc->flags &= TX_SIGNALLED;
 }
@@ -217,16 +217,16 @@ static void release_paths(struct tx_ring *ring)
 {
 	while (ring->retired_paths &&
 	       (int32_t)((uint32_t)ring->tail - ring->retired_paths->last_send) >= 0) {
-		struct path *path = ring->retired_paths;
+		struct ah *path = ring->retired_paths;
 
 		ring->retired_paths = path->next;
 		if (!ring->retired_paths)
 			ring->retired_paths_end = &ring->retired_paths;
-		path_put(path);
+		ah_put(path);
 	}
 }
 
-void tx_ring_retire_path(struct tx_ring *ring, struct path *path)
+void tx_ring_retire_path(struct tx_ring *ring, struct ah *path)
 {
 	path->last_send = (uint32_t)ring->head;
 	path->next = NULL;
@@ -303,7 +303,7 @@ static void complete(struct tx_ring *ring, const struct tx_completion *completio
 
 uint32_t tx_ring_reap(struct tx_ring *ring)
 {
-	struct device *device = ring->store->link->device;
+	struct device *device = ring->store->domain->device;
 	struct tx_completion completions[COMPLETION_BATCH];
 	const uint64_t first = ring->tail;
 	uint32_t found = 0;

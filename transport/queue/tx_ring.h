@@ -57,8 +57,8 @@ struct tx_ring {
 	uint64_t generation; /* in the high bits of every id, so an old queue's are ignored */
 	uint64_t failures;   /* since the last good completion */
 	struct context *context;
-	struct path *retired_paths; /* oldest first */
-	struct path **retired_paths_end;
+	struct ah *retired_paths; /* oldest first */
+	struct ah **retired_paths_end;
 	struct list parked_stores;
 	struct recorder recorder;
 };
@@ -120,7 +120,7 @@ static inline void tx_advance_write(struct tx_ring *ring, uint8_t *next)
 {
 	ring->write = next <= ring->write_last
 			      ? next
-			      : arena_bank(&ring->store->link->arena, ring->store->bank);
+			      : arena_bank(&ring->store->domain->arena, ring->store->bank);
 }
 
 /*
@@ -146,7 +146,7 @@ void tx_ring_pause(struct tx_ring *ring);
 void tx_ring_unpause(struct tx_ring *ring);
 
 /* Takes over a reference to `path`, and drops it when no send can be using it. */
-void tx_ring_retire_path(struct tx_ring *ring, struct path *path);
+void tx_ring_retire_path(struct tx_ring *ring, struct ah *path);
 
 /* Fails a send that has not been posted. An empty one takes its place, to keep the order. */
 void tx_ring_cancel(struct tx_ring *ring, uint64_t send, int error);

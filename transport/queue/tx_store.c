@@ -13,13 +13,13 @@ static void destroy(struct tx_store *store)
 	free(store);
 }
 
-int tx_store_create(struct link *link, uint32_t depth, struct tx_store **store)
+int tx_store_create(struct domain *domain, uint32_t depth, struct tx_store **store)
 {
-	const uint32_t bank = (uint32_t)__builtin_ctz(~link->busy_banks);
+	const uint32_t bank = (uint32_t)__builtin_ctz(~domain->busy_banks);
 	const uint32_t slots = round_up_pow2(MAX(depth, MIN(4 * depth, ROOMY_SLOTS)));
 	struct tx_store *created;
 
-	if (bank >= link->arena.bank_count)
+	if (bank >= domain->arena.bank_count)
 		return -EBUSY;
 	created = calloc(1, sizeof(*created));
 	if (!created)
@@ -30,12 +30,12 @@ int tx_store_create(struct link *link, uint32_t depth, struct tx_store **store)
 		destroy(created);
 		return -ENOMEM;
 	}
-	created->link = link_get(link);
+	created->domain = domain_get(domain);
 	created->refs = 1;
 	created->bank = bank;
 	created->mask = slots - 1;
 	list_init(&created->parked);
-	link->busy_banks |= 1u << bank;
+	domain->busy_banks |= 1u << bank;
 	*store = created;
 	return 0;
 }
@@ -44,8 +44,8 @@ void tx_store_put(struct tx_store *store)
 {
 	if (--store->refs)
 		return;
-	store->link->busy_banks &= ~(1u << store->bank);
-	link_put(store->link);
+	store->domain->busy_banks &= ~(1u << store->bank);
+	domain_put(store->domain);
 	destroy(store);
 }
 

@@ -6,7 +6,7 @@
 #define UDGRAM_QUEUE_TX_STORE_H
 
 #include "transport/memory/reg_pool.h"
-#include "transport/queue/path.h"
+#include "transport/queue/ah.h"
 
 /* Whoever must hear what became of a packet. `error` is as in struct udg_sent. */
 struct tx_owner {
@@ -29,7 +29,7 @@ struct tx_note {
 };
 
 struct tx_store {
-	struct link *link;
+	struct domain *domain;
 	uint32_t refs;
 	uint32_t bank;
 	uint32_t mask;
@@ -46,7 +46,7 @@ struct tx_store {
 };
 
 /* -EBUSY if every bank is with a parked queue. */
-int tx_store_create(struct link *link, uint32_t depth, struct tx_store **store);
+int tx_store_create(struct domain *domain, uint32_t depth, struct tx_store **store);
 void tx_store_put(struct tx_store *store);
 
 /* Lets the registrations behind a gathered send be evicted again. */

@@ -74,7 +74,7 @@ static bool run_next_of(struct worker *worker, enum job_lane index)
 
 	if (lane->waiting == 0 || lane->running == lane_threads[index])
 		return false;
-	job = container_of(list_pop(&lane->queue), struct job, link);
+	job = container_of(list_pop(&lane->queue), struct job, node);
 	lane->waiting--;
 	lane->running++;
 	pthread_mutex_unlock(&worker->lock);
@@ -83,7 +83,7 @@ static bool run_next_of(struct worker *worker, enum job_lane index)
 	lane->running--;
 	if (worker->fd >= 0 && list_is_empty(&worker->finished))
 		(void)eventfd_write(worker->fd, 1);
-	list_append(&worker->finished, &job->link);
+	list_append(&worker->finished, &job->node);
 	return true;
 }
 
@@ -105,7 +105,7 @@ static void call_done(struct worker *worker, bool abandoned)
 	list_splice(&finished, &worker->finished);
 	pthread_mutex_unlock(&worker->lock);
 	while ((node = list_pop(&finished))) {
-		struct job *job = container_of(node, struct job, link);
+		struct job *job = container_of(node, struct job, node);
 
 		job->done(job, abandoned);
 	}
@@ -224,7 +224,7 @@ void worker_submit(struct worker *worker, struct job *job)
 		job->done(job, true);
 		return;
 	}
-	list_append(&lane->queue, &job->link);
+	list_append(&lane->queue, &job->node);
 	lane->waiting++;
 	/* If no thread can be had, the job waits for one of those that there are. */
 	if (worker->mode == WORKER_THREADS && worker->state == WORKER_OPEN &&

@@ -20,7 +20,7 @@ enum job_lane {
 };
 
 struct job {
-	struct list link;
+	struct list node;
 	enum job_lane lane;
 	void (*run)(struct job *job);
 	/*

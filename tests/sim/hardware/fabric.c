@@ -12,7 +12,7 @@
 
 struct flight {
 	struct sim_timer arrival;
-	struct list link;
+	struct list node;
 	struct machine *to;
 	struct packet packet;
 	uint8_t data[];
@@ -38,7 +38,7 @@ void fabric_begin(enum fabric_kind kind)
 void fabric_end(void)
 {
 	list_for_each_safe(node, &flights)
-		free(container_of(node, struct flight, link));
+		free(container_of(node, struct flight, node));
 	list_init(&flights);
 }
 
@@ -137,7 +137,7 @@ static void arrive(struct sim_timer *timer)
 {
 	struct flight *flight = container_of(timer, struct flight, arrival);
 
-	list_remove(&flight->link);
+	list_remove(&flight->node);
 	if (flight->to->serving && machine_is_connected(flight->to))
 		nic_receive(flight->to->serving, &flight->packet);
 	free(flight);
@@ -160,7 +160,7 @@ static void launch(const struct machine *from, struct machine *to, const struct 
 		latency_ns += random_scale(NS_PER_US, fabric.delay_ns);
 	*flight = (struct flight){ .arrival.fire = arrive, .to = to, .packet = *packet };
 	flight->packet.data = memcpy(flight->data, packet->data, packet->length);
-	list_append(&flights, &flight->link);
+	list_append(&flights, &flight->node);
 	sim_timer_start(&flight->arrival, world.now_ns + latency_ns);
 }
 

@@ -77,7 +77,7 @@ static void strike_machine(struct machine *machine, enum fault fault)
 	case FAULT_DEVICE_FATAL:
 		announce_error(machine, DEVICE_EVENT_FATAL);
 		list_for_each(node, &machine->nics)
-			container_of(node, struct nic, link)->dead = true;
+			container_of(node, struct nic, node)->dead = true;
 		break;
 	case FAULT_NEW_MAC:
 		machine->mac_generation++;
@@ -117,8 +117,8 @@ void fault_end(struct machine *machine, enum fault fault)
 	sim_timer_stop(&machine->fault_ends[fault].timer);
 	machine->fault_until_ns[fault] = world.now_ns;
 	list_for_each(nic, &machine->nics)
-		list_for_each(qp, &container_of(nic, struct nic, link)->qps)
-			relieve_qp(container_of(qp, struct qp, link), fault);
+		list_for_each(qp, &container_of(nic, struct nic, node)->qps)
+			relieve_qp(container_of(qp, struct qp, node), fault);
 	if (fault == FAULT_PORT_DOWN)
 		announce(machine, DEVICE_EVENT_PORT_UP);
 	else if (fault == FAULT_ADDRESS_CHANGE || fault == FAULT_PKEY_CHANGE)

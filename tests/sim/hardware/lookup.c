@@ -7,7 +7,7 @@
 #define MULTICAST_LID 0xc001u
 
 struct lookup {
-	struct list link;
+	struct list node;
 	struct sim_timer timer;
 	struct nic *nic;
 	uint64_t token;
@@ -43,7 +43,7 @@ static void answer(struct lookup *lookup, int error, const struct route *route)
 	if (lookup->is_group && !error)
 		lookup->joined = true;
 	else
-		list_remove(&lookup->link);
+		list_remove(&lookup->node);
 	nic_raise(lookup->nic, &event);
 }
 
@@ -93,7 +93,7 @@ static void ask(struct sim_timer *timer)
 static struct lookup *find(const struct nic *nic, uint64_t token)
 {
 	list_for_each(node, &nic->lookups) {
-		struct lookup *lookup = container_of(node, struct lookup, link);
+		struct lookup *lookup = container_of(node, struct lookup, node);
 
 		if (lookup->token == token)
 			return lookup;
@@ -109,7 +109,7 @@ static struct lookup *begin(struct nic *nic, const union netaddr *name, uint64_t
 	CONTRACT(nic, token != 0, "a token of zero");
 	CONTRACT(nic, !find(nic, token), "a token that is still in use");
 	*lookup = (struct lookup){ .timer.fire = ask, .nic = nic, .token = token, .name = *name };
-	list_append(&nic->lookups, &lookup->link);
+	list_append(&nic->lookups, &lookup->node);
 	ask_later(lookup, NS_PER_MS);
 	return lookup;
 }
@@ -158,7 +158,7 @@ int nic_join(struct device *device, const union netaddr *group, uint64_t token, 
 static void end(struct lookup *lookup)
 {
 	sim_timer_stop(&lookup->timer);
-	list_remove(&lookup->link);
+	list_remove(&lookup->node);
 }
 
 void nic_cancel(struct device *device, uint64_t token)
@@ -174,19 +174,19 @@ void nic_cancel(struct device *device, uint64_t token)
 void nic_cancel_all(struct nic *nic)
 {
 	list_for_each_safe(node, &nic->lookups)
-		end(container_of(node, struct lookup, link));
+		end(container_of(node, struct lookup, node));
 }
 
 void nic_lose_groups(struct nic *nic)
 {
 	list_for_each(node, &nic->lookups)
-		container_of(node, struct lookup, link)->joined = false;
+		container_of(node, struct lookup, node)->joined = false;
 }
 
 uint64_t nic_group_token(const struct nic *nic, const struct fabric_address *address)
 {
 	list_for_each(node, &nic->lookups) {
-		const struct lookup *lookup = container_of(node, struct lookup, link);
+		const struct lookup *lookup = container_of(node, struct lookup, node);
 		const struct route route = group_route(&lookup->name);
 
 		if (lookup->joined &&

@@ -11,7 +11,7 @@
 #define REFUSAL_PERCENT 50
 
 struct queued_event {
-	struct list link;
+	struct list node;
 	struct device_event event;
 };
 
@@ -57,14 +57,14 @@ void nic_raise(struct nic *nic, const struct device_event *event)
 	struct queued_event *queued = world_alloc(sizeof(*queued));
 
 	queued->event = *event;
-	list_append(&nic->events, &queued->link);
+	list_append(&nic->events, &queued->node);
 	nic->machine->interrupt(nic->machine);
 }
 
 void nic_withdraw_events(struct nic *nic, enum device_event_type type, uint64_t token)
 {
 	list_for_each_safe(node, &nic->events) {
-		const struct queued_event *queued = container_of(node, struct queued_event, link);
+		const struct queued_event *queued = container_of(node, struct queued_event, node);
 
 		if (queued->event.type == type && queued->event.token == token)
 			list_remove(node);
@@ -76,7 +76,7 @@ static bool next_event(struct device *device, struct device_event *event)
 	const struct list *node = list_pop(&nic_on_loop(device)->events);
 
 	if (node)
-		*event = container_of(node, struct queued_event, link)->event;
+		*event = container_of(node, struct queued_event, node)->event;
 	return node != NULL;
 }
 
@@ -157,7 +157,7 @@ static void shut_down(struct device *device)
 	/* A socket reads nothing once it is closed. An adapter may, until its QP is destroyed. */
 	if (!device->caps.pins_memory)
 		list_for_each(node, &nic->qps)
-			send_queue_clear(container_of(node, struct qp, link));
+			send_queue_clear(container_of(node, struct qp, node));
 	nic->stage = NIC_SHUT_DOWN;
 }
 
@@ -168,7 +168,7 @@ static int destroy_queues(struct device *device)
 	CONTRACT(nic, nic->stage != NIC_STARTED, "destroy_queues() before shutdown()");
 	if (nic->qp) {
 		qp_destroy(nic->qp);
-		list_remove(&nic->qp->link);
+		list_remove(&nic->qp->node);
 		nic->qp = NULL;
 	}
 	nic->stage = NIC_QUEUES_DESTROYED;
@@ -185,7 +185,7 @@ static void destroy(struct device *device)
 	CONTRACT(nic, nic->path_count == 0, "destroy() with a path left");
 	CONTRACT(nic, nic->region_count == 0, "destroy() with a region left");
 	nic->stage = NIC_DESTROYED;
-	list_remove(&nic->link);
+	list_remove(&nic->node);
 	nic->machine->counts.open_nics--;
 }
 
@@ -274,7 +274,7 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 	list_init(&nic->events);
 	list_init(&nic->lookups);
 	list_init(&nic->regions);
-	list_append(&machine->nics, &nic->link);
+	list_append(&machine->nics, &nic->node);
 	machine->counts.open_nics++;
 	*device = &nic->device;
 	return 0;

@@ -24,7 +24,7 @@ struct address_handle {
 };
 
 struct region {
-	struct list link;
+	struct list node;
 	const uint8_t *start;
 	size_t length;
 	uint32_t key;
@@ -82,7 +82,7 @@ struct receive_queue {
 };
 
 struct qp {
-	struct list link;
+	struct list node;
 	struct nic *nic;
 	uint32_t qpn;
 	enum qp_state state;
@@ -106,7 +106,7 @@ enum nic_stage {
 
 struct nic {
 	struct device device;
-	struct list link;
+	struct list node;
 	struct machine *machine;
 	enum nic_stage stage;
 	bool dead;

@@ -8,8 +8,8 @@
 static bool qpn_is_taken(const struct machine *machine, uint32_t qpn)
 {
 	list_for_each(nic, &machine->nics) {
-		list_for_each(node, &container_of(nic, struct nic, link)->qps) {
-			const struct qp *qp = container_of(node, struct qp, link);
+		list_for_each(node, &container_of(nic, struct nic, node)->qps) {
+			const struct qp *qp = container_of(node, struct qp, node);
 
 			if (qp->qpn == qpn && !qp->destroyed)
 				return true;
@@ -42,7 +42,7 @@ struct qp *qp_create(struct nic *nic)
 	qp->unproven = true;
 	send_queue_init(qp);
 	receive_queue_init(&qp->rq, nic);
-	list_append(&nic->qps, &qp->link);
+	list_append(&nic->qps, &qp->node);
 	return qp;
 }
 
@@ -239,8 +239,8 @@ void nic_release_parked(struct device *device, struct parked_queue *parked)
 	CONTRACT(nic, &nic->device == device, "a parked queue given to another device");
 	CONTRACT(nic, world.thread != THREAD_HELPER, "release_parked() on a helper thread");
 	CONTRACT(nic, qp->destroyed, "release_parked() before destroy_parked()");
-	CONTRACT(nic, list_is_linked(&qp->link), "a parked queue released twice");
-	list_remove(&qp->link);
+	CONTRACT(nic, list_is_linked(&qp->node), "a parked queue released twice");
+	list_remove(&qp->node);
 	nic->machine->counts.parked--;
 	receive_queue_clear(&qp->rq, nic);
 	if (nic->stage == NIC_STARTED)

@@ -78,7 +78,7 @@ int nic_register_memory(struct device *device, const void *address, size_t lengt
 		.key = device->caps.pins_memory ? (uint32_t)random_bits() : 0,
 		.writable = writable,
 	};
-	list_append(&nic->regions, &handle->link);
+	list_append(&nic->regions, &handle->node);
 	nic->region_count++;
 	*region = (struct device_region){ .handle = handle, .key = handle->key };
 	return 0;
@@ -95,14 +95,14 @@ void nic_deregister_memory(struct device *device, const struct device_region *re
 		 "a region deregistered while a send uses it");
 	CONTRACT(nic, !handle->writable || !nic->qp, "the arena deregistered under a live QP");
 	handle->deregistered = true;
-	list_remove(&handle->link);
+	list_remove(&handle->node);
 	nic->region_count--;
 }
 
 struct region *nic_region(const struct nic *nic, uint32_t key, const void *data, size_t length)
 {
 	list_for_each(node, &nic->regions) {
-		struct region *region = container_of(node, struct region, link);
+		struct region *region = container_of(node, struct region, node);
 		const uintptr_t offset = (uintptr_t)data - (uintptr_t)region->start;
 
 		if (region->key == key && offset <= region->length &&

@@ -20,7 +20,7 @@ struct offer {
 static struct contact *contact_for(const struct app *app, udg_peer_id peer)
 {
 	list_for_each(node, &app->contacts) {
-		struct contact *contact = container_of(node, struct contact, link);
+		struct contact *contact = container_of(node, struct contact, node);
 
 		if (contact->flow.peer == peer)
 			return contact;
@@ -44,14 +44,14 @@ static struct contact *add_contact(struct app *app, udg_peer_id peer, struct nod
 		.target = target,
 		.since_ns = world.now_ns,
 	};
-	list_append(&app->contacts, &contact->link);
+	list_append(&app->contacts, &contact->node);
 	return contact;
 }
 
 static struct flow *named_flow(const struct app *app, const struct node *target)
 {
 	list_for_each(node, &app->contacts) {
-		struct contact *contact = container_of(node, struct contact, link);
+		struct contact *contact = container_of(node, struct contact, node);
 
 		if (contact->named && contact->flow.target == target && !contact->flow.removed)
 			return &contact->flow;
@@ -108,7 +108,7 @@ static void forget(const struct flow *flow)
 
 	process->node->forgot_ns = world.now_ns;
 	list_for_each(node, &process->app->contacts) {
-		struct contact *contact = container_of(node, struct contact, link);
+		struct contact *contact = container_of(node, struct contact, node);
 		struct udg_peer_info info = { .size = sizeof(info) };
 
 		if (contact->flow.target == flow->target &&
@@ -387,7 +387,7 @@ static void on_writable(struct udg_endpoint *endpoint, void *user)
 	process->app->blocked = false;
 	list_for_each(node, &process->app->contacts)
 		if (!process->closing)
-			send_backlog(container_of(node, struct contact, link));
+			send_backlog(container_of(node, struct contact, node));
 	misbehave(process, 0);
 }
 

@@ -19,7 +19,7 @@ struct batch {
 
 struct contact {
 	struct flow flow;
-	struct list link;
+	struct list node;
 	struct batch backlog;
 	bool named;
 };

@@ -17,7 +17,7 @@ void fault_handles_init(struct fault_handles *handles, struct device *inner)
 static void destroy_paths(struct fault_handles *handles, struct list *paths)
 {
 	list_for_each_safe(node, paths) {
-		struct fault_path *path = container_of(node, struct fault_path, link);
+		struct fault_path *path = container_of(node, struct fault_path, node);
 
 		handles->inner->ops->destroy_path(handles->inner, &path->inner);
 		free(path);
@@ -57,9 +57,9 @@ void fault_path_destroy(struct fault_handles *handles, struct device_path *path)
 
 	list_init(&unused);
 	pthread_mutex_lock(&handles->lock);
-	list_append(&handles->retired, &retiring->link);
+	list_append(&handles->retired, &retiring->node);
 	list_for_each_safe(node, &handles->retired) {
-		if (atomic_load(&container_of(node, struct fault_path, link)->packets) == 0) {
+		if (atomic_load(&container_of(node, struct fault_path, node)->packets) == 0) {
 			list_remove(node);
 			list_append(&unused, node);
 		}

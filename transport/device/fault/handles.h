@@ -12,7 +12,7 @@ struct fault_path {
 	struct device_path inner;
 	uint32_t generation;
 	_Atomic uint32_t packets; /* in the delay line, which can outlast the transport's use */
-	struct list link;	  /* on `retired` */
+	struct list node;	  /* on `retired` */
 };
 
 struct fault_handles {

@@ -49,7 +49,7 @@ static bool allocate(struct delay_line *line, uint32_t capacity)
 	line->capacity = capacity;
 	line->free_count = capacity;
 	for (uint32_t i = 0; i < capacity; i++)
-		list_append(&line->free, &packets[i].link);
+		list_append(&line->free, &packets[i].node);
 	return true;
 
 unmap:
@@ -89,7 +89,7 @@ static struct line_packet *copy(struct delay_line *line, const struct tx_desc *d
 	if (line->free_count == 0)
 		return NULL;
 	line->free_count--;
-	packet = container_of(list_pop(&line->free), struct line_packet, link);
+	packet = container_of(list_pop(&line->free), struct line_packet, node);
 	bytes = line->memory + line_bytes(line, (uint32_t)(packet - line->packets));
 	memcpy(bytes, desc->data, length);
 	for (uint32_t i = 0; (desc->flags & TX_GATHER) && i < desc->extra->part_count; i++) {
@@ -116,7 +116,7 @@ void delay_line_append(struct delay_line *line, const struct tx_desc *desc, uint
 	struct line_packet *packet = copy(line, desc, due_ns);
 
 	if (packet)
-		list_append(&line->waiting, &packet->link);
+		list_append(&line->waiting, &packet->node);
 }
 
 void delay_line_set_aside(struct delay_line *line, const struct tx_desc *desc, uint64_t until_ns)
@@ -129,7 +129,7 @@ void delay_line_let_in(struct delay_line *line, uint64_t due_ns)
 	if (!line->overtaken)
 		return;
 	line->overtaken->due_ns = due_ns;
-	list_append(&line->waiting, &line->overtaken->link);
+	list_append(&line->waiting, &line->overtaken->node);
 	line->overtaken = NULL;
 }
 
@@ -137,19 +137,19 @@ uint64_t delay_line_next_ns(const struct delay_line *line)
 {
 	if (list_is_empty(&line->waiting))
 		return TIME_NEVER;
-	return container_of(line->waiting.next, struct line_packet, link)->due_ns;
+	return container_of(line->waiting.next, struct line_packet, node)->due_ns;
 }
 
 struct line_packet *delay_line_take_due(struct delay_line *line, uint64_t now_ns)
 {
 	if (delay_line_next_ns(line) > now_ns)
 		return NULL;
-	return container_of(list_pop(&line->waiting), struct line_packet, link);
+	return container_of(list_pop(&line->waiting), struct line_packet, node);
 }
 
 void delay_line_release(struct delay_line *line, struct line_packet *packet)
 {
 	atomic_fetch_sub(&packet->path->packets, 1);
-	list_prepend(&line->free, &packet->link);
+	list_prepend(&line->free, &packet->node);
 	line->free_count++;
 }

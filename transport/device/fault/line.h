@@ -8,7 +8,7 @@
 #include "transport/device/fault/handles.h"
 
 struct line_packet {
-	struct list link;
+	struct list node;
 	struct fault_path *path;
 	struct tx_desc desc; /* for the inner device */
 	struct tx_extra extra;

@@ -11,7 +11,7 @@
 #define QUIET_LOOK_INTERVAL_NS (10 * NS_PER_US)
 
 struct udp_group {
-	struct list link;
+	struct list node;
 	uint64_t token;
 	int fd;
 	struct fabric_address echo_source; /* of our own packets, as they come back */
@@ -29,14 +29,14 @@ static void leave(struct udp_groups *groups, struct udp_group *group)
 	/* Closing is not enough while a forked child has a copy of the descriptor. */
 	(void)epoll_ctl(groups->epoll_fd, EPOLL_CTL_DEL, group->fd, NULL);
 	close(group->fd);
-	list_remove(&group->link);
+	list_remove(&group->node);
 	free(group);
 }
 
 void udp_groups_fini(struct udp_groups *groups)
 {
 	list_for_each_safe(node, &groups->members)
-		leave(groups, container_of(node, struct udp_group, link));
+		leave(groups, container_of(node, struct udp_group, node));
 	if (groups->epoll_fd >= 0)
 		close(groups->epoll_fd);
 	groups->epoll_fd = -1;
@@ -88,7 +88,7 @@ int udp_groups_join(struct udp_groups *groups, const struct udp_site *site, int 
 		result = -errno;
 		goto close_socket;
 	}
-	list_append(&groups->members, &group->link);
+	list_append(&groups->members, &group->node);
 	return 0;
 
 close_socket:
@@ -101,7 +101,7 @@ free_group:
 void udp_groups_leave(struct udp_groups *groups, uint64_t token)
 {
 	list_for_each_safe(node, &groups->members) {
-		struct udp_group *group = container_of(node, struct udp_group, link);
+		struct udp_group *group = container_of(node, struct udp_group, node);
 
 		if (group->token == token)
 			leave(groups, group);

@@ -70,7 +70,7 @@ int verbs_arm(struct device *device, uint32_t wake_flags);
 uint32_t verbs_take_wakeups(struct device *device);
 bool verbs_next_event(struct device *device, struct device_event *event);
 
-/* recovery.c */
+/* qp_control.c */
 int verbs_aim_self_path(struct verbs_state *verbs);
 void verbs_publish_identity(struct verbs_state *verbs);
 void verbs_keep_receiving(struct verbs_state *verbs);

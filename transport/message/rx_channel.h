@@ -1,14 +1,14 @@
 /*
  * What has been received from one peer and cannot be delivered yet, and the bounded memory that
- * holds it. An inflow exists only while there is some.
+ * holds it. A rx_channel exists only while there is some.
  */
-#ifndef UDGRAM_MESSAGE_INFLOW_H
-#define UDGRAM_MESSAGE_INFLOW_H
+#ifndef UDGRAM_MESSAGE_RX_CHANNEL_H
+#define UDGRAM_MESSAGE_RX_CHANNEL_H
 
 #include "transport/memory/heap.h"
 #include "transport/message/delivery.h"
 
-#define INFLOW_MAX_UNRELIABLE 4u
+#define RX_CHANNEL_MAX_UNRELIABLE 4u
 
 /* A block of either heap that the application may hold. */
 struct block {
@@ -34,11 +34,11 @@ struct early_packet {
 	uint8_t bytes[];
 };
 
-struct inflow {
+struct rx_channel {
 	struct peer *peer;
-	struct list link; /* least recently touched first */
+	struct list node; /* least recently touched first */
 	uint64_t touched_ns;
-	struct partial *unreliable[INFLOW_MAX_UNRELIABLE];
+	struct partial *unreliable[RX_CHANNEL_MAX_UNRELIABLE];
 	struct partial *reliable;
 	struct early_packet **early; /* WIRE_WINDOW of them, by sequence; or NULL */
 	uint32_t early_count;
@@ -48,39 +48,39 @@ struct inflow {
  * Messages and early packets have a heap each. Were they to share one, early packets could take
  * the memory that the packet they wait for needs.
  */
-struct inflow_pool {
+struct rx_memory {
 	struct heap *messages;
-	struct heap *packets; /* inflows too */
+	struct heap *packets; /* rx_channels too */
 	struct peers *peers;
-	struct list inflows;
+	struct list channels;
 	uint64_t sweep_ns;   /* TIME_NEVER while there is nothing to sweep */
 	uint64_t reclaim_ns; /* before this, looking for memory to take back would find none */
 };
 
-/* The peer's inflow, made if need be and marked as touched; NULL if there is no room. */
-struct inflow *inflow_get(struct inflow_pool *pool, struct peer *peer);
+/* The peer's rx_channel, made if need be and marked as touched; NULL if there is no room. */
+struct rx_channel *rx_channel_get(struct rx_memory *pool, struct peer *peer);
 
 /* Frees it if it has come to hold nothing. */
-void inflow_review(struct inflow_pool *pool, struct peer *peer);
+void rx_channel_review(struct rx_memory *pool, struct peer *peer);
 
-/* Takes memory from senders that have gone quiet if it must, but never from `inflow`. */
-void *inflow_alloc(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
-		   size_t bytes);
+/* Takes memory from senders that have gone quiet if it must, but never from `channel`. */
+void *rx_channel_alloc(struct rx_memory *pool, const struct rx_channel *channel, struct heap *heap,
+		       size_t bytes);
 
 /* The same, for a struct that starts with a struct block. It has one reference. */
-void *inflow_alloc_block(struct inflow_pool *pool, const struct inflow *inflow, struct heap *heap,
-			 size_t bytes);
+void *rx_channel_alloc_block(struct rx_memory *pool, const struct rx_channel *channel,
+			     struct heap *heap, size_t bytes);
 
 /* Whether reassembly could go on, with a message of any size, if `buffer` were kept. */
-bool inflow_pool_can_spare(const struct inflow_pool *pool, const struct udg_buffer *buffer);
+bool rx_memory_can_spare(const struct rx_memory *pool, const struct udg_buffer *buffer);
 
 /* Gives up on a message, if there is one in this place. */
-void inflow_drop_partial(struct inflow_pool *pool, struct partial **place);
+void rx_channel_drop_partial(struct rx_memory *pool, struct partial **place);
 
-void inflow_drop_reliable(struct inflow_pool *pool, struct inflow *inflow);
-void inflow_drop_all(struct inflow_pool *pool, struct peer *peer);
+void rx_channel_drop_reliable(struct rx_memory *pool, struct rx_channel *channel);
+void rx_channel_drop_all(struct rx_memory *pool, struct peer *peer);
 
 /* Drops unreliable messages that have waited a whole peer timeout for a fragment. */
-void inflow_pool_sweep(struct inflow_pool *pool);
+void rx_memory_sweep(struct rx_memory *pool);
 
 #endif

@@ -1,9 +1,9 @@
 /* The messages under way to one peer. It exists only while there are some. */
-#ifndef UDGRAM_MESSAGE_OUTFLOW_H
-#define UDGRAM_MESSAGE_OUTFLOW_H
+#ifndef UDGRAM_MESSAGE_TX_CHANNEL_H
+#define UDGRAM_MESSAGE_TX_CHANNEL_H
 
 #include "transport/message/congestion.h"
-#include "transport/message/outbound.h"
+#include "transport/message/tx_message.h"
 
 #define WINDOW_FIRST_CAPACITY 32u
 
@@ -15,9 +15,9 @@ enum segment_state {
 
 /* One packet of the reliable stream, from its first transmission until it is delivered. */
 struct segment {
-	struct outbound *outbound;
+	struct tx_message *tx;
 	uint64_t sent_ns;
-	uint32_t index; /* within `outbound` */
+	uint32_t index; /* within `tx` */
 	uint32_t serial;
 	enum segment_state state;
 };
@@ -37,9 +37,9 @@ struct window {
 	struct timer timer;
 };
 
-struct outflow {
+struct tx_channel {
 	struct peer *peer;
-	struct outbound_pool *pool;
+	struct tx_pool *pool;
 	struct timers *timers;
 	struct list runnable;
 	struct list unreliable; /* the first may be partly in the ring */
@@ -54,28 +54,28 @@ struct outflow {
 	struct segment first_segments[WINDOW_FIRST_CAPACITY];
 };
 
-static inline struct outbound *outflow_first(const struct list *list)
+static inline struct tx_message *tx_channel_first(const struct list *list)
 {
-	return list_is_empty(list) ? NULL : container_of(list->next, struct outbound, link);
+	return list_is_empty(list) ? NULL : container_of(list->next, struct tx_message, node);
 }
 
-/* Takes a message off the flow, for good. */
-static inline void outflow_release(struct outflow *flow, struct outbound *outbound, int error)
+/* Takes a message off the channel, for good. */
+static inline void tx_channel_release(struct tx_channel *channel, struct tx_message *tx, int error)
 {
-	list_remove(&outbound->link);
-	flow->backlog -= outbound->footprint;
-	flow->count--;
-	if (flow->refused && flow->backlog <= flow->wake_backlog) {
-		flow->refused = false;
-		flow->pool->peers->context->writable_due = true;
+	list_remove(&tx->node);
+	channel->backlog -= tx->footprint;
+	channel->count--;
+	if (channel->refused && channel->backlog <= channel->wake_backlog) {
+		channel->refused = false;
+		channel->pool->peers->context->writable_due = true;
 	}
-	outbound_release(outbound, error);
+	tx_message_release(tx, error);
 }
 
-static inline void outflow_release_all(struct outflow *flow, struct list *list, int error)
+static inline void tx_channel_release_all(struct tx_channel *channel, struct list *list, int error)
 {
-	for (struct outbound *outbound; (outbound = outflow_first(list));)
-		outflow_release(flow, outbound, error);
+	for (struct tx_message *tx; (tx = tx_channel_first(list));)
+		tx_channel_release(channel, tx, error);
 }
 
 #endif

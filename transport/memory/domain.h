@@ -4,15 +4,15 @@
  * Paths, registrations, parked queues and jobs each hold a reference, because the device must
  * outlive them. The last one to go hands the device to a helper thread to be destroyed.
  */
-#ifndef UDGRAM_MEMORY_LINK_H
-#define UDGRAM_MEMORY_LINK_H
+#ifndef UDGRAM_MEMORY_DOMAIN_H
+#define UDGRAM_MEMORY_DOMAIN_H
 
 #include "transport/memory/arena.h"
 #include "transport/support/worker.h"
 
-struct path;
+struct ah;
 
-struct link {
+struct domain {
 	struct device *device;
 	struct arena arena;
 	struct worker *worker;
@@ -23,26 +23,26 @@ struct link {
 	struct job teardown;
 	struct list lent; /* on the endpoint's list while it is kept only for held buffers */
 
-	/* Address handles are destroyed off the loop, a batch at a time. See queue/path.c. */
+	/* Address handles are destroyed off the loop, a batch at a time. See queue/ah.c. */
 	struct job path_reaper;
-	struct path *paths_to_reap;
-	struct path *paths_being_reaped;
+	struct ah *paths_to_reap;
+	struct ah *paths_being_reaped;
 };
 
 /* BLOCKING. Takes `device`, and destroys it on failure. The link has one reference. */
-int link_create(struct device *device, const struct arena_request *request, struct worker *worker,
-		struct link **link, struct udg_error *error);
+int domain_create(struct device *device, const struct arena_request *request, struct worker *worker,
+		  struct domain **domain, struct udg_error *error);
 
 /* BLOCKING, after shutdown. Destroys the queues and unpins the arena, which stays mapped. */
-void link_retire(struct link *link);
+void domain_retire(struct domain *domain);
 
-static inline struct link *link_get(struct link *link)
+static inline struct domain *domain_get(struct domain *domain)
 {
-	link->refs++;
-	return link;
+	domain->refs++;
+	return domain;
 }
 
 /* The device must have been shut down before the last reference goes. */
-void link_put(struct link *link);
+void domain_put(struct domain *domain);
 
 #endif

@@ -1,4 +1,4 @@
-#include "transport/message/inbox.h"
+#include "transport/message/rx_demux.h"
 
 #include "transport/peer/greeting.h"
 
@@ -59,9 +59,9 @@ static struct peer *identify(struct peers *peers, const struct rx_train *train,
 }
 
 /* Takes the packet at `offset` and maybe some like it that follow. Returns how many. */
-static uint32_t take_packets(struct inbox *inbox, const struct rx_train *train, uint32_t offset)
+static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *train, uint32_t offset)
 {
-	struct udg_stats *stats = &inbox->peers->context->stats;
+	struct udg_stats *stats = &demux->peers->context->stats;
 	const uint32_t left = train->length - offset;
 	const uint32_t length = MIN(left, train->stride);
 	struct origin origin = { .group = train->group, .buffer = train->buffer };
@@ -75,28 +75,28 @@ static uint32_t take_packets(struct inbox *inbox, const struct rx_train *train, 
 	}
 	if (unlikely(packet.type >= WIRE_HELLO) && !train->group) {
 		stats->rx_control_packets++;
-		peers_take_greeting(inbox->peers, &packet, &train->source);
+		peers_take_greeting(demux->peers, &packet, &train->source);
 		return 1;
 	}
-	origin.peer = identify(inbox->peers, train, &packet);
+	origin.peer = identify(demux->peers, train, &packet);
 	if (unlikely(!origin.peer))
 		return 1;
 	if (packet.type == WIRE_ACK) {
 		stats->rx_control_packets++;
-		outbox_take_ack(inbox->outbox, origin.peer, &packet.ack);
+		tx_scheduler_take_ack(demux->scheduler, origin.peer, &packet.ack);
 		return 1;
 	}
 
 	if (packet.is_reliable)
-		reliable_rx_take(inbox, &origin, &packet);
+		reliable_rx_take(demux, &origin, &packet);
 	else if (packet.type == WIRE_FRAGMENT)
-		stats->rx_no_room += !reassembly_take(inbox, &origin, &packet);
+		stats->rx_no_room += !reassembly_take(demux, &origin, &packet);
 	else if (packet.type == WIRE_DATA && left > length)
-		count = delivery_add_run(&inbox->delivery, &origin, train->data + offset, left,
+		count = delivery_add_run(&demux->delivery, &origin, train->data + offset, left,
 					 length, WIRE_HEADER_SIZE);
 	else
-		delivery_add_packet(&inbox->delivery, &origin, &packet);
-	inflow_review(&inbox->pool, origin.peer);
+		delivery_add_packet(&demux->delivery, &origin, &packet);
+	rx_channel_review(&demux->pool, origin.peer);
 	stats->rx_packets += count;
 	return count;
 }
@@ -108,9 +108,10 @@ static bool is_own_address(const struct peers *peers, const struct fabric_addres
 	return peers_raw_key(peers, source) == peers_raw_key(peers, &device->identity.address);
 }
 
-static uint32_t take_raw_packets(struct inbox *inbox, const struct rx_train *train, uint32_t offset)
+static uint32_t take_raw_packets(struct rx_demux *demux, const struct rx_train *train,
+				 uint32_t offset)
 {
-	struct peers *peers = inbox->peers;
+	struct peers *peers = demux->peers;
 	const uint32_t left = train->length - offset;
 	struct origin origin = {
 		.group = train->group,
@@ -128,35 +129,35 @@ static uint32_t take_raw_packets(struct inbox *inbox, const struct rx_train *tra
 		return 1;
 	}
 	if (left > train->stride)
-		count = delivery_add_run(&inbox->delivery, &origin, train->data + offset, left,
+		count = delivery_add_run(&demux->delivery, &origin, train->data + offset, left,
 					 train->stride, 0);
 	else
-		delivery_add(&inbox->delivery, &origin, train->data + offset, left);
+		delivery_add(&demux->delivery, &origin, train->data + offset, left);
 	peers->context->stats.rx_packets += count;
 	return count;
 }
 
-uint32_t inbox_take(struct inbox *inbox, const struct rx_train *trains, uint32_t count)
+uint32_t rx_demux_take(struct rx_demux *demux, const struct rx_train *trains, uint32_t count)
 {
-	const bool raw = inbox->peers->config.raw;
+	const bool raw = demux->peers->config.raw;
 	uint32_t packets = 0;
 
 	for (const struct rx_train *train = trains; train != trains + count; train++) {
 		uint32_t offset = 0;
 
 		if (unlikely(train->flags & RX_ERROR)) {
-			inbox->peers->context->stats.rx_errors++;
+			demux->peers->context->stats.rx_errors++;
 			packets++;
 			continue;
 		}
 		do {
-			const uint32_t taken = raw ? take_raw_packets(inbox, train, offset)
-						   : take_packets(inbox, train, offset);
+			const uint32_t taken = raw ? take_raw_packets(demux, train, offset)
+						   : take_packets(demux, train, offset);
 
 			offset += taken * train->stride;
 			packets += taken;
 		} while (offset < train->length);
 	}
-	delivery_flush(&inbox->delivery);
+	delivery_flush(&demux->delivery);
 	return packets;
 }

@@ -1,12 +1,12 @@
 /* Telling, in a few instructions, that one message of a burst is just like the last. */
-#ifndef UDGRAM_MESSAGE_OUTGOING_H
-#define UDGRAM_MESSAGE_OUTGOING_H
+#ifndef UDGRAM_MESSAGE_SEND_SHAPE_H
+#define UDGRAM_MESSAGE_SEND_SHAPE_H
 
 #include <stdbool.h>
 #include <string.h>
 #include <udgram.h>
 
-struct outgoing_shape {
+struct send_shape {
 	udg_peer_id peer;
 	size_t length;
 	uint64_t flags_and_parts;
@@ -16,7 +16,7 @@ _Static_assert(offsetof(struct udg_outgoing, iov_count) ==
 		       offsetof(struct udg_outgoing, flags) + sizeof(uint32_t),
 	       "one load takes both");
 
-static inline uint64_t outgoing_flags_and_parts(const struct udg_outgoing *message)
+static inline uint64_t send_flags_and_parts(const struct udg_outgoing *message)
 {
 	uint64_t both;
 
@@ -24,18 +24,16 @@ static inline uint64_t outgoing_flags_and_parts(const struct udg_outgoing *messa
 	return both;
 }
 
-static inline struct outgoing_shape outgoing_shape(const struct udg_outgoing *message)
+static inline struct send_shape send_shape(const struct udg_outgoing *message)
 {
-	return (struct outgoing_shape){ message->peer, message->length,
-					outgoing_flags_and_parts(message) };
+	return (struct send_shape){ message->peer, message->length, send_flags_and_parts(message) };
 }
 
 /* One with no data never has, so that whoever checks such messages gets to see it. */
-static inline bool outgoing_has_shape(const struct udg_outgoing *message,
-				      struct outgoing_shape shape)
+static inline bool send_has_shape(const struct udg_outgoing *message, struct send_shape shape)
 {
 	return message->peer == shape.peer && message->length == shape.length &&
-	       outgoing_flags_and_parts(message) == shape.flags_and_parts && message->data;
+	       send_flags_and_parts(message) == shape.flags_and_parts && message->data;
 }
 
 #endif

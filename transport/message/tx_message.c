@@ -1,0 +1,330 @@
+#include "transport/message/tx_message.h"
+
+#include "transport/support/copy.h"
+
+/* With on_sent each message in a bundle needs a receipt, so their number is bounded. */
+#define BUNDLE_MAX_RECEIPTS 128u
+
+/* Below this, copying into the ring costs less than one more entry in a gather list. */
+#define GATHER_MIN 512u
+
+void *tx_pool_alloc(struct tx_pool *pool, size_t bytes)
+{
+	void *block = heap_alloc(pool->heap, bytes);
+
+	pool->starved |= !block;
+	return block;
+}
+
+void tx_pool_free(struct tx_pool *pool, void *block)
+{
+	heap_free(pool->heap, block);
+	pool->peers->context->writable_due |= pool->starved;
+	pool->starved = false;
+}
+
+/* ---- Ending ----------------------------------------------------------------------------- */
+
+static enum udg_outcome outcome_of(const struct tx_message *tx)
+{
+	if (!tx->error)
+		return UDG_OUTCOME_OK;
+	return tx->may_have_left ? UDG_OUTCOME_UNKNOWN : UDG_OUTCOME_FAILED;
+}
+
+static void return_regions(const struct tx_message *tx)
+{
+	for (uint32_t i = 0; i < tx->part_count && tx->pool->registrations; i++)
+		if (tx->parts[i].region)
+			reg_pool_return(tx->parts[i].region);
+}
+
+void tx_message_discard(struct tx_message *tx)
+{
+	return_regions(tx);
+	heap_free(tx->pool->heap, tx);
+}
+
+static void finish_if_done(struct tx_message *tx)
+{
+	struct tx_pool *pool = tx->pool;
+
+	if (tx->queued || tx->in_ring)
+		return;
+	return_regions(tx);
+	context_count_outcome(pool->peers->context, outcome_of(tx), tx->count);
+	if (pool->reports_outcomes)
+		list_append(&pool->finished, &tx->node);
+	else
+		tx_pool_free(pool, tx);
+}
+
+static void packet_retired(struct tx_owner *owner, enum udg_outcome outcome, int error)
+{
+	struct tx_message *tx = container_of(owner, struct tx_message, owner);
+
+	tx->may_have_left |= outcome != UDG_OUTCOME_FAILED;
+	/* A reliable packet that is lost is sent again; only the peer's word decides. */
+	if (!tx->is_reliable && !tx->error)
+		tx->error = error;
+	tx->in_ring--;
+	finish_if_done(tx);
+}
+
+void tx_message_release(struct tx_message *tx, int error)
+{
+	if (!tx->error)
+		tx->error = error;
+	tx->queued = false;
+	finish_if_done(tx);
+}
+
+bool tx_pool_next_outcome(struct tx_pool *pool, struct udg_sent *sent)
+{
+	struct tx_message *tx;
+
+	if (list_is_empty(&pool->finished))
+		return false;
+	tx = container_of(pool->finished.next, struct tx_message, node);
+	*sent = (struct udg_sent){
+		.size = sizeof(*sent),
+		.outcome = outcome_of(tx),
+		.peer = tx->peer,
+		.cookie = tx->receipts[tx->reported].cookie,
+		.length = tx->receipts[tx->reported].length,
+		.error = tx->error,
+	};
+	if (++tx->reported == tx->count) {
+		list_remove(&tx->node);
+		tx_pool_free(pool, tx);
+	}
+	return true;
+}
+
+/* ---- Creating --------------------------------------------------------------------------- */
+
+/* One block holds the struct, its parts, its receipts and its bytes, in that order. */
+static struct tx_message *allocate(struct tx_pool *pool, uint32_t part_count,
+				   uint32_t receipt_count, uint32_t byte_count)
+{
+	const size_t receipts_at =
+		sizeof(struct tx_message) + part_count * sizeof(struct tx_message_part);
+	const size_t bytes_at =
+		receipts_at + (pool->reports_outcomes ? receipt_count * sizeof(struct receipt) : 0);
+	struct tx_message *tx = tx_pool_alloc(pool, bytes_at + byte_count);
+
+	if (!tx)
+		return NULL;
+	*tx = (struct tx_message){
+		.owner.retired = packet_retired,
+		.pool = pool,
+		.queued = true,
+		.footprint = (uint32_t)bytes_at,
+		.receipts = pool->reports_outcomes ? (void *)((uint8_t *)tx + receipts_at) : NULL,
+		.bytes = (uint8_t *)tx + bytes_at,
+		.part_count = part_count,
+	};
+	tx->parts[0] = (struct tx_message_part){ .data = tx->bytes, .length = byte_count };
+	return tx;
+}
+
+uint8_t *send_copy(uint8_t *out, const struct udg_outgoing *message)
+{
+	out = copy_bytes(out, message->data, message->length);
+	for (uint32_t i = 0; i < message->iov_count; i++)
+		out = copy_bytes(out, message->iov[i].iov_base, message->iov[i].iov_len);
+	return out;
+}
+
+static struct tx_message_part refer_to(const struct tx_message *tx, const void *data, size_t length)
+{
+	struct tx_message_part part = { .data = data, .length = (uint32_t)length };
+
+	if (tx->storage == TX_MESSAGE_LENT && length)
+		part.region = reg_pool_borrow(tx->pool->registrations, data, length);
+	return part;
+}
+
+struct tx_message *tx_message_create(struct tx_pool *pool, const struct udg_outgoing *message,
+				     uint32_t length, enum tx_message_storage storage)
+{
+	const bool copies = storage == TX_MESSAGE_COPIED;
+	struct tx_message *tx =
+		allocate(pool, copies ? 1 : 1 + message->iov_count, 1, copies ? length : 0);
+
+	if (!tx)
+		return NULL;
+	tx->peer = message->peer;
+	tx->storage = storage;
+	tx->is_reliable = message->flags & UDG_SEND_RELIABLE;
+	tx->has_immediate = message->flags & UDG_SEND_IMMEDIATE;
+	tx->immediate = message->immediate;
+	tx->footprint += length;
+	tx->length = length;
+	tx->count = 1;
+	if (tx->receipts)
+		tx->receipts[0] = (struct receipt){ message->cookie, length };
+	if (copies) {
+		send_copy(tx->bytes, message);
+		return tx;
+	}
+	tx->parts[0] = refer_to(tx, message->data, message->length);
+	for (uint32_t i = 0; i < message->iov_count; i++)
+		tx->parts[1 + i] = refer_to(tx, message->iov[i].iov_base, message->iov[i].iov_len);
+	return tx;
+}
+
+struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id peer,
+					    bool is_reliable, uint32_t capacity)
+{
+	struct tx_message *bundle = allocate(pool, 1, BUNDLE_MAX_RECEIPTS, capacity);
+
+	if (!bundle)
+		return NULL;
+	bundle->peer = peer;
+	bundle->is_reliable = is_reliable;
+	bundle->is_bundle = true;
+	bundle->footprint += capacity;
+	bundle->capacity = capacity;
+	bundle->max_count = bundle->receipts ? BUNDLE_MAX_RECEIPTS : UINT32_MAX;
+	return bundle;
+}
+
+void bundle_add(struct tx_message *bundle, const struct udg_outgoing *message, uint32_t length)
+{
+	send_copy(wire_put16(bundle->bytes + bundle->length, (uint16_t)length), message);
+	if (bundle->receipts)
+		bundle->receipts[bundle->count] = (struct receipt){ message->cookie, length };
+	bundle->length += WIRE_PACKED_PREFIX_SIZE + length;
+	bundle->count++;
+}
+
+/* ---- Making packets --------------------------------------------------------------------- */
+
+bool tx_message_plan(struct tx_message *tx, const struct peer *peer)
+{
+	const struct peers *peers = tx->pool->peers;
+	const uint32_t room = tx_message_room(peers, peer, tx->is_reliable);
+	uint32_t fewest;
+
+	if (tx->packets)
+		return tx->stride + (tx->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <= room;
+	if (!tx->is_bundle && tx->length > peer->max_message_size)
+		return false;
+	tx->capacity = 0; /* a bundle takes no more */
+	if (tx->length <= room) {
+		tx->packets = 1;
+		tx->stride = tx->length;
+		return true;
+	}
+	if (tx->is_bundle || peers->config.raw)
+		return false;
+	/* As equal as they can be, so that the fragments of a run of messages can share trains. */
+	fewest = wire_fragment_count(tx->length, room - WIRE_FRAGMENT_SIZE);
+	tx->stride = MAX((tx->length + fewest - 1) / fewest, WIRE_MIN_STRIDE);
+	tx->packets = wire_fragment_count(tx->length, tx->stride);
+	tx->message_id = ++tx->pool->last_message;
+	return true;
+}
+
+/* The pieces of its parts that make up one packet. Returns how many there are. */
+static uint32_t slice(const struct tx_message *tx, uint32_t index, struct tx_message_part *pieces)
+{
+	uint32_t offset = index * tx->stride;
+	uint32_t left = MIN(tx->stride, tx->length - offset);
+	uint32_t count = 0;
+
+	for (const struct tx_message_part *part = tx->parts; left; part++) {
+		if (offset >= part->length) {
+			offset -= part->length;
+			continue;
+		}
+		pieces[count] =
+			(struct tx_message_part){ .data = part->data + offset,
+						  .length = MIN(left, part->length - offset),
+						  .region = part->region };
+		left -= pieces[count++].length;
+		offset = 0;
+	}
+	return count;
+}
+
+/* Has the device read `piece` where it lies, if it can. */
+static bool gather(const struct tx_message *tx, const struct tx_message_part *piece,
+		   struct tx_note *note)
+{
+	const struct device *device = context_device(tx->pool->peers->context);
+	const uint32_t next = note->extra.part_count;
+	uint32_t key = 0;
+
+	if (next == MIN(device->limits.max_parts, DEVICE_GATHER_MAX))
+		return false;
+	note->pins[next] = piece->region ? reg_pool_pin(piece->region, piece->data, &key) : NULL;
+	if (!note->pins[next] && (tx->storage != TX_MESSAGE_COPIED || device->caps.pins_memory ||
+				  piece->length < GATHER_MIN))
+		return false;
+	note->extra.parts[next] = (struct tx_part){ piece->data, piece->length, key };
+	note->extra.part_count++;
+	return true;
+}
+
+/* Gathered parts follow the ring's bytes, so every piece before one that is copied is copied. */
+static uint8_t *write_payload(const struct tx_message *tx, uint32_t index, uint8_t *out,
+			      struct tx_note *note)
+{
+	struct tx_message_part pieces[1 + UDG_IOV_MAX];
+	const uint32_t count = slice(tx, index, pieces);
+	uint32_t copied = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (gather(tx, &pieces[i], note))
+			continue;
+		tx_note_unpin(note);
+		for (; copied <= i; copied++)
+			out = copy_bytes(out, pieces[copied].data, pieces[copied].length);
+	}
+	return out;
+}
+
+static uint8_t *write_headers(const struct tx_message *tx, const struct peer *peer, uint32_t index,
+			      const struct wire_reliable *reliable, uint8_t *out)
+{
+	const bool is_fragment = tx->packets > 1;
+	const enum wire_type whole_type = tx->is_bundle ? WIRE_PACKED : WIRE_DATA;
+	const uint32_t type =
+		(is_fragment ? WIRE_FRAGMENT : whole_type) | (reliable ? WIRE_TYPE_RELIABLE : 0);
+
+	out = wire_put_header(out, tx->pool->peers->header, (uint8_t)type, peer_destination(peer));
+	if (reliable)
+		out = wire_put_reliable(out, reliable);
+	if (is_fragment)
+		out = wire_put_fragment(out,
+					&(struct wire_fragment){ .message = tx->message_id,
+								 .length = tx->length,
+								 .index = index,
+								 .stride = (uint16_t)tx->stride });
+	return out;
+}
+
+void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t index,
+		     const struct wire_reliable *reliable)
+{
+	const struct peers *peers = tx->pool->peers;
+	struct udg_stats *stats = &peers->context->stats;
+	struct tx_ring *ring = peers->ring;
+	struct tx_note *note = tx_note_at(ring, ring->head);
+	uint8_t *out = ring->write;
+	uint32_t flags = tx->has_immediate ? TX_IMMEDIATE : 0;
+
+	if (!peers->config.raw)
+		out = write_headers(tx, peer, index, reliable, out);
+	out = write_payload(tx, index, out, note);
+	note->extra.immediate = tx->immediate;
+	if (note->extra.part_count)
+		flags |= TX_GATHER;
+	if (tx->storage == TX_MESSAGE_LENT)
+		(*(flags & TX_GATHER ? &stats->tx_zero_copy : &stats->tx_zero_copy_copied))++;
+	stats->tx_packets++;
+	tx->in_ring++;
+	tx_ring_push(ring, &peer->path->device, out, flags, TX_KIND_OWNED, &tx->owner);
+}

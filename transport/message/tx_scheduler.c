@@ -1,0 +1,359 @@
+#include "transport/message/tx_scheduler.h"
+
+#include <errno.h>
+
+#include "transport/message/reliable_tx.h"
+#include "transport/message/send_shape.h"
+#include "transport/peer/contact.h"
+#include "transport/support/copy.h"
+
+/* Enough to keep a full window in flight while the next message is being accepted. */
+#define MAX_BACKLOG (5 * MIB / 4)
+#define MAX_AWAITING_PEER 64u
+#define PACKETS_PER_TURN 32u
+
+/* ---- Channels --------------------------------------------------------------------------- */
+
+static struct tx_channel *channel_create(struct tx_scheduler *scheduler, struct peer *peer)
+{
+	struct tx_channel *channel = tx_pool_alloc(&scheduler->pool, sizeof(*channel));
+
+	if (!channel)
+		return NULL;
+	channel->peer = peer;
+	channel->pool = &scheduler->pool;
+	channel->timers = &scheduler->timers;
+	channel->backlog = 0;
+	channel->count = 0;
+	channel->refused = false;
+	channel->reliable_first = false;
+	list_init(&channel->runnable);
+	list_init(&channel->unreliable);
+	list_init(&channel->unsent);
+	list_init(&channel->unacknowledged);
+	reliable_tx_init(channel);
+	peer->streams.out = channel;
+	return channel;
+}
+
+/* After any change to a channel: gives it its place in the round, or frees it if it is empty. */
+static void channel_review(struct tx_scheduler *scheduler, struct tx_channel *channel)
+{
+	const bool can_send =
+		channel->count && channel->peer->mtu &&
+		(!list_is_empty(&channel->unreliable) || reliable_tx_can_send(channel));
+
+	if (!can_send)
+		list_remove(&channel->runnable);
+	else if (!list_is_linked(&channel->runnable))
+		list_append(&scheduler->runnable, &channel->runnable);
+	if (channel->count == 0) {
+		channel->peer->streams.out = NULL;
+		reliable_tx_fini(channel);
+		tx_pool_free(&scheduler->pool, channel);
+	}
+}
+
+/* ---- Accepting -------------------------------------------------------------------------- */
+
+/*
+ * A peer may have no more waiting than half of what is left for the others. However many are
+ * stuck, then, there is room for a shorter message. Only a ready peer's first is exempt.
+ */
+static bool admit(struct tx_scheduler *scheduler, const struct peer *peer, uint32_t length)
+{
+	const size_t used = heap_used(scheduler->pool.heap);
+	const size_t capacity = heap_capacity(scheduler->pool.heap);
+	const size_t allowance = (capacity - MIN(used, capacity)) / 2;
+	struct tx_channel *channel = peer->streams.out;
+
+	if (!channel) {
+		const bool admitted = peer->state == UDG_PEER_READY || !used || length <= allowance;
+
+		scheduler->pool.starved |= !admitted;
+		return admitted;
+	}
+	if (channel->backlog < MAX_BACKLOG && channel->backlog + length <= allowance &&
+	    (peer->mtu || channel->count < MAX_AWAITING_PEER))
+		return true;
+	channel->refused = true;
+	channel->wake_backlog = channel->backlog - channel->backlog / 4;
+	return false;
+}
+
+static struct list *queue_for(struct tx_channel *channel, bool is_reliable)
+{
+	return is_reliable ? &channel->unsent : &channel->unreliable;
+}
+
+/*
+ * The newest message of this kind, if it is a bundle that has not gone into a packet. A peer may
+ * have several ids, and a bundle reports its outcomes under one.
+ */
+static struct tx_message *open_bundle(const struct peer *peer, const struct udg_outgoing *message)
+{
+	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
+	const struct list *queue =
+		peer->streams.out ? queue_for(peer->streams.out, is_reliable) : NULL;
+	struct tx_message *last;
+
+	if (!queue || list_is_empty(queue))
+		return NULL;
+	last = container_of(queue->prev, struct tx_message, node);
+	return last->capacity && last->peer == message->peer ? last : NULL;
+}
+
+/* A message is worth packing if at least two of its size would share a packet. */
+static uint32_t packing_limit(const struct tx_scheduler *scheduler, const struct peer *peer,
+			      bool is_reliable)
+{
+	const uint32_t half = tx_message_room(scheduler->pool.peers, peer, is_reliable) / 2;
+
+	return MIN(half - WIRE_PACKED_PREFIX_SIZE, peer->max_message_size);
+}
+
+static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
+		   const struct udg_outgoing *message, uint32_t length,
+		   enum tx_message_storage storage, bool packs)
+{
+	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
+	struct tx_channel *channel = peer->streams.out;
+	struct tx_message *tx;
+
+	if (!admit(scheduler, peer, length))
+		return -EAGAIN;
+	tx = packs ? tx_message_create_bundle(
+			     &scheduler->pool, message->peer, is_reliable,
+			     tx_message_room(scheduler->pool.peers, peer, is_reliable))
+		   : tx_message_create(&scheduler->pool, message, length, storage);
+	if (!tx)
+		return -EAGAIN;
+	if (!channel && !(channel = channel_create(scheduler, peer))) {
+		tx_message_discard(tx);
+		return -EAGAIN;
+	}
+	if (packs)
+		bundle_add(tx, message, length);
+	list_append(queue_for(channel, is_reliable), &tx->node);
+	channel->backlog += tx->footprint;
+	channel->count++;
+	channel_review(scheduler, channel);
+	return 0;
+}
+
+/* One packet to a peer that is ready: like a plain datagram, it goes in the ring or is refused. */
+static int send_at_once(struct tx_scheduler *scheduler, struct peer *peer,
+			const struct udg_outgoing *message, uint32_t length,
+			enum tx_message_storage storage)
+{
+	struct tx_ring *ring = scheduler->pool.peers->ring;
+	struct tx_message *tx;
+
+	if (tx_scheduler_has_unreliable(peer))
+		tx_scheduler_pump(scheduler);
+	if (ring->stopped || !tx_room_for_data(ring) || tx_scheduler_has_unreliable(peer)) {
+		tx_ring_stop(ring);
+		return -EAGAIN;
+	}
+	tx = tx_message_create(&scheduler->pool, message, length,
+			       storage == TX_MESSAGE_LENT ? TX_MESSAGE_LENT : TX_MESSAGE_FLEETING);
+	if (!tx)
+		return -EAGAIN;
+	tx_message_plan(tx, peer);
+	tx_message_emit(tx, peer, 0, NULL);
+	tx_message_release(tx, 0);
+	return 0;
+}
+
+int tx_scheduler_accept(struct tx_scheduler *scheduler, struct peer *peer,
+			const struct udg_outgoing *message, uint32_t length)
+{
+	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
+	const bool lends =
+		message->flags & UDG_SEND_ZERO_COPY && length >= scheduler->zero_copy_min;
+	const enum tx_message_storage storage = lends ? TX_MESSAGE_LENT : TX_MESSAGE_COPIED;
+	struct tx_message *bundle;
+
+	if (!peer->mtu)
+		return enqueue(scheduler, peer, message, length, storage, false);
+	if (!scheduler->coalesces || lends ||
+	    length > packing_limit(scheduler, peer, is_reliable)) {
+		if (is_reliable || length > tx_message_room(scheduler->pool.peers, peer, false))
+			return enqueue(scheduler, peer, message, length, storage, false);
+		return send_at_once(scheduler, peer, message, length, storage);
+	}
+	bundle = open_bundle(peer, message);
+	if (!bundle || !bundle_has_room(bundle, length))
+		return enqueue(scheduler, peer, message, length, storage, true);
+	bundle_add(bundle, message, length);
+	return 0;
+}
+
+/* Returns how many of `count`, which have room, were like the first. */
+NOINLINE static size_t pack_run(uint8_t *out, const struct udg_outgoing *message, size_t count,
+				struct send_shape shape)
+{
+	size_t left = count;
+
+	for (; left && send_has_shape(message, shape); left--, message++) {
+		const void *const data = message->data;
+
+		out = copy_bytes(wire_put16(out, (uint16_t)shape.length), data, shape.length);
+	}
+	return count - left;
+}
+
+size_t tx_scheduler_pack(struct tx_scheduler *scheduler, struct peer *peer,
+			 const struct udg_outgoing *messages, size_t count)
+{
+	const struct send_shape shape = send_shape(messages);
+	const size_t stride = WIRE_PACKED_PREFIX_SIZE + shape.length;
+	struct tx_message *bundle = open_bundle(peer, messages);
+	size_t packed;
+
+	if (!bundle || bundle->receipts || messages->iov_count ||
+	    messages->flags & ~(uint32_t)(UDG_SEND_MORE | UDG_SEND_RELIABLE) ||
+	    shape.length > packing_limit(scheduler, peer, bundle->is_reliable))
+		return 0;
+	packed = pack_run(bundle->bytes + bundle->length, messages,
+			  MIN(count, (bundle->capacity - bundle->length) / stride), shape);
+	bundle->length += (uint32_t)(packed * stride);
+	bundle->count += (uint32_t)packed;
+	return packed;
+}
+
+/* ---- Feeding the ring ------------------------------------------------------------------- */
+
+static uint32_t send_unreliable(struct tx_channel *channel, uint32_t limit)
+{
+	uint32_t sent = 0;
+
+	for (struct tx_message *tx;
+	     sent < limit && (tx = tx_channel_first(&channel->unreliable));) {
+		if (!tx_message_plan(tx, channel->peer)) {
+			tx_channel_release(channel, tx, -EMSGSIZE);
+			continue;
+		}
+		tx_message_emit(tx, channel->peer, tx->emitted++, NULL);
+		sent++;
+		if (tx->emitted == tx->packets)
+			tx_channel_release(channel, tx, 0);
+	}
+	return sent;
+}
+
+/* Bulk traffic always leaves some slots for datagrams, and lets a stopped ring get to half. */
+static uint32_t share_of_ring(const struct tx_ring *ring)
+{
+	const uint32_t reserved =
+		TX_RESERVED_FOR_PROBE + TX_RESERVED_FOR_CONTROL + (ring->depth + 3) / 8;
+
+	return ring->stopped ? 0 : tx_room_above(ring, reserved);
+}
+
+void tx_scheduler_pump(struct tx_scheduler *scheduler)
+{
+	struct peers *peers = scheduler->pool.peers;
+	uint32_t room = share_of_ring(peers->ring);
+
+	while (room && tx_scheduler_has_work(scheduler)) {
+		struct tx_channel *channel =
+			container_of(list_pop(&scheduler->runnable), struct tx_channel, runnable);
+		const uint32_t share = MIN(room, PACKETS_PER_TURN);
+		uint32_t sent = 0;
+
+		/* The two kinds take turns to go first, so that neither starves the other. */
+		if (channel->peer->mtu) {
+			contact_note_use(peers, channel->peer);
+			channel->reliable_first = !channel->reliable_first;
+			sent = channel->reliable_first ? reliable_tx_send(channel, share) : 0;
+			sent += send_unreliable(channel, share - sent);
+			sent += reliable_tx_send(channel, share - sent);
+		}
+		room -= sent;
+		channel_review(scheduler, channel);
+	}
+}
+
+void tx_scheduler_take_ack(struct tx_scheduler *scheduler, struct peer *peer,
+			   const struct wire_ack *ack)
+{
+	struct udg_stats *stats = &scheduler->pool.peers->context->stats;
+	struct tx_channel *channel = peer->streams.out;
+	bool is_true;
+
+	if (!ack->stream || ack->stream != peer->streams.tx_stream) {
+		stats->rx_stale++;
+		return;
+	}
+	is_true = channel ? reliable_tx_take_ack(channel, ack)
+			  : !wire_is_newer(ack->next, peer->streams.tx_next);
+	if (!is_true) {
+		stats->rx_malformed++;
+		return;
+	}
+	contact_acknowledged(peer);
+	if (channel)
+		channel_review(scheduler, channel);
+}
+
+void tx_scheduler_run_timers(struct tx_scheduler *scheduler)
+{
+	const uint64_t now_ns = scheduler->pool.peers->context->now_ns;
+
+	for (struct timer *timer; (timer = timers_take_due(&scheduler->timers, now_ns));) {
+		struct tx_channel *channel = container_of(timer, struct tx_channel, window.timer);
+
+		/* Keep the peer's clock running even if nothing can be sent to it. */
+		contact_note_use(scheduler->pool.peers, channel->peer);
+		reliable_tx_timeout(channel);
+		channel_review(scheduler, channel);
+	}
+}
+
+/* ---- News of peers ---------------------------------------------------------------------- */
+
+void tx_scheduler_peer_reachable(struct tx_scheduler *scheduler, struct peer *peer)
+{
+	if (peer->streams.out)
+		channel_review(scheduler, peer->streams.out);
+}
+
+void tx_scheduler_peer_lost(struct tx_scheduler *scheduler, struct peer *peer, int error)
+{
+	struct tx_channel *channel = peer->streams.out;
+
+	peer->streams.tx_stream = 0;
+	if (!channel)
+		return;
+	reliable_tx_abort(channel, error);
+	if (!peer->mtu && error != -ECONNRESET)
+		tx_channel_release_all(channel, &channel->unreliable, error);
+	channel_review(scheduler, channel);
+}
+
+/* `from` has no stream: it never knew who it was talking to, or has just found that it was wrong.
+ */
+void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from, struct peer *to)
+{
+	struct tx_channel *channel = from->streams.out;
+	struct tx_channel *kept = to->streams.out;
+
+	if (!channel)
+		return;
+	if (kept) {
+		list_splice(&kept->unreliable, &channel->unreliable);
+		list_splice(&kept->unsent, &channel->unsent);
+		kept->backlog += channel->backlog;
+		kept->count += channel->count;
+		scheduler->pool.peers->context->writable_due |= channel->refused;
+		channel->count = 0;
+		channel_review(scheduler, channel);
+	} else {
+		from->streams.out = NULL;
+		to->streams.out = channel;
+		channel->peer = to;
+		reliable_tx_init(channel);
+	}
+	channel_review(scheduler, to->streams.out);
+}
