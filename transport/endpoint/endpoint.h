@@ -4,7 +4,6 @@
 
 #include <errno.h>
 
-#include "transport/endpoint/config.h"
 #include "transport/endpoint/flush.h"
 #include "transport/endpoint/holds.h"
 #include "transport/endpoint/host.h"
@@ -12,6 +11,7 @@
 #include "transport/endpoint/recovery.h"
 #include "transport/endpoint/watch.h"
 #include "transport/message/messages.h"
+#include "transport/settings/settings.h"
 #include "transport/support/error.h"
 
 struct udg_endpoint {

@@ -25,62 +25,6 @@ static int map_fork_guard(struct udg_endpoint *endpoint, struct udg_error *error
 	return 0;
 }
 
-static int set_up_log(struct udg_endpoint *endpoint, struct udg_error *error)
-{
-	const struct udg_config *config = &endpoint->settings.config;
-	const char *from_environment = secure_getenv("UDGRAM_LOG");
-	struct log *log = &endpoint->context.log;
-	struct udg_error why;
-	int result;
-
-	log_init(log, endpoint->host.clock, config->on_log, config->user);
-	if (config->log && (result = log_configure(log, config->log, error)) < 0)
-		return result;
-	if (from_environment && (result = log_configure(log, from_environment, &why)) < 0)
-		return error_set(error, result, "UDGRAM_LOG: %s", why.message);
-	return 0;
-}
-
-static int read_fault_seed(uint64_t *seed, struct udg_error *error)
-{
-	const char *text = secure_getenv("UDGRAM_FAULT_SEED");
-	char *end;
-
-	*seed = 1;
-	if (!text || !text[0])
-		return 0;
-	errno = 0;
-	*seed = strtoull(text, &end, 10);
-	if (errno || *end || text[0] == '-')
-		return error_set(error, -EINVAL,
-				 "UDGRAM_FAULT_SEED is \"%.40s\"; give a whole number", text);
-	return 0;
-}
-
-/* secure_getenv() sees nothing in a setuid program, whose user must not be able to break it. */
-static int set_up_faults(struct udg_endpoint *endpoint, struct udg_error *error)
-{
-	const struct udg_config *config = &endpoint->settings.config;
-	const char *spec = config->fault ? config->fault : secure_getenv("UDGRAM_FAULT");
-	const char *origin = config->fault ? "" : "UDGRAM_FAULT: ";
-	uint64_t seed = config->fault_seed;
-	struct udg_error why;
-	int result;
-
-	if (!spec || (!config->fault && !spec[0]))
-		return 0;
-	if (!seed && (result = read_fault_seed(&seed, error)) < 0)
-		return result;
-	result = fault_plan_create(spec, seed, endpoint->host.clock, &endpoint->faults, &why);
-	if (result < 0)
-		return error_set(error, result, "%s%s", origin, why.message);
-	if (spec[0])
-		log_at(&endpoint->context.log, LOG_FAULT,
-		       config->fault ? UDG_LOG_NOTICE : UDG_LOG_WARN,
-		       "%sinjecting %s with seed %llu", origin, spec, (unsigned long long)seed);
-	return 0;
-}
-
 static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
 {
 	const struct udg_config *config = &endpoint->settings.config;
@@ -191,11 +135,13 @@ static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
 		  struct udg_error *error)
 {
 	const struct udg_config *config = &endpoint->settings.config;
+	struct log *log = &endpoint->context.log;
 	int result;
 
-	if ((result = settings_load(&endpoint->settings, given, endpoint->host.clock, error)) < 0 ||
-	    (result = set_up_log(endpoint, error)) < 0 ||
-	    (result = set_up_faults(endpoint, error)) < 0 ||
+	if ((result = settings_load(&endpoint->settings, given, endpoint->host.clock, log, error)) <
+		    0 ||
+	    (result = settings_plan_faults(&endpoint->settings, log, &endpoint->faults, error)) <
+		    0 ||
 	    (result = map_fork_guard(endpoint, error)) < 0 ||
 	    (result = messages_init(&endpoint->messages, endpoint, config, &endpoint->peers,
 				    error)) < 0 ||

@@ -7,8 +7,8 @@
 
 #include "transport/device/fault/fault.h"
 #include "transport/device/select.h"
-#include "transport/endpoint/config.h"
 #include "transport/memory/limits.h"
+#include "transport/settings/settings.h"
 #include "transport/support/error.h"
 #include "transport/support/sized.h"
 #include "transport/support/text.h"
@@ -68,7 +68,8 @@ static int open_device(const struct udg_config *config, struct device **device,
 	const struct clock clock = { 0 };
 	struct settings settings;
 	struct fault_plan *faults;
-	int result = settings_load(&settings, config, clock, error);
+	struct log log;
+	int result = settings_load(&settings, config, clock, &log, error);
 
 	if (result < 0)
 		return result;

@@ -10,8 +10,8 @@
  *  - Callbacks run only from the endpoint's ev_loop, udg_process(), udg_poll(), udg_run(),
  *    udg_flush() and udg_close(); on_log alone may run inside any call. A callback may call
  *    anything here but udg_process(), udg_poll(), udg_run() and udg_flush(), which return
- *    -EDEADLK. Nor may it run the endpoint's ev_loop. What it sends is posted later in the same
- * turn.
+ *    -EDEADLK. Nor may it run the endpoint's ev_loop. What it sends is posted later in
+ *    the same turn.
  *  - After fork() an endpoint stays the parent's. In the child its calls return -EBADF.
  */
 #ifndef UDGRAM_H
@@ -280,7 +280,24 @@ struct udg_config {
 	uint64_t registration_bytes; /* ... and 1 GiB */
 	uint64_t send_pool_bytes; /* for messages that wait or may be resent; default 16 MiB ... */
 	uint64_t receive_pool_bytes; /* for reassembly; 32 MiB. Both grow with max_message_size */
+
+	/* How long a firmware command may take before the device is reopened; default 2000. */
+	uint32_t control_timeout_ms;
+	uint32_t reserved_end;
 };
+
+/*
+ * Sets a tunable field or flag from text, as in ("peer_timeout_ms", "10s") or ("coalesce", "on").
+ * The value "default" clears it. A string is not copied, so `value` must last until udg_open().
+ */
+UDG_API int udg_config_set(struct udg_config *config, const char *name, const char *value,
+			   struct udg_error *error);
+
+/*
+ * Each tunable has a variable, such as UDGRAM_PEER_TIMEOUT_MS, that overrides the program.
+ * udg_open() applies them itself; call this only to learn beforehand what they change.
+ */
+UDG_API int udg_config_apply_environment(struct udg_config *config, struct udg_error *error);
 
 /* `config` may be NULL for all defaults, and `error` may be NULL. Strings are copied. */
 UDG_API int udg_open(const struct udg_config *config, struct udg_endpoint **endpoint,

@@ -1,84 +1,69 @@
-#include "transport/endpoint/config.h"
+#include "transport/settings/settings.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "transport/device/fault/fault.h"
+#include "transport/settings/environment.h"
+#include "transport/settings/value.h"
 #include "transport/support/error.h"
 #include "transport/support/sized.h"
 
-#define KNOWN_FLAGS                                                                                \
-	(UDG_RAW | UDG_COALESCE | UDG_NO_RECOVERY | UDG_NO_SRQ | UDG_NO_INLINE | UDG_NO_OFFLOAD |  \
-	 UDG_USE_GID_INDEX | UDG_USE_PKEY_INDEX)
-
-#define HOUR_MS 3600000u
-#define POOL_MIN (64 * KIB)
-#define POOL_MAX (2048 * MIB)
-
-/* A number in struct udg_config. Zero is always allowed, and becomes `preset`. */
-struct number {
-	const char *name;
-	size_t offset;
-	size_t width;
-	uint64_t min;
-	uint64_t max;
-	uint64_t preset;
-};
-
-#define NUMBER(field, min, max, preset)                                                            \
-	{                                                                                          \
-#field, offsetof(struct udg_config, field),                                        \
-			sizeof(((struct udg_config *)0)->field), min, max, preset                  \
-	}
-
-static const struct number numbers[] = {
-	NUMBER(backend, 0, UDG_BACKEND_UDP, 0),
-	NUMBER(device_port, 1, 255, 0),
-	NUMBER(gid_index, 0, 255, 0),
-	NUMBER(pkey_index, 0, 65535, 0),
-	NUMBER(pkey, 1, 65535, 0),
-	NUMBER(service_level, 0, 15, 0),
-	NUMBER(traffic_class, 0, 255, 0),
-	NUMBER(mtu, DEVICE_MTU_MIN, DEVICE_MTU_MAX, 0),
-	NUMBER(tx_depth, 4, 65536, 128),
-	NUMBER(rx_depth, 4, 65536, 512),
-	NUMBER(inline_size, 1, DEVICE_MTU_MAX, 128),
-	NUMBER(signal_interval, 1, 65536, 32),
-	NUMBER(post_batch, 1, 65536, 0),
-	NUMBER(poll_budget, 1, 1u << 20, 1024),
-	NUMBER(spin_us, 1, 10000000, 0),
-	NUMBER(max_held, 1, 65536, 32),
-	NUMBER(stall_timeout_ms, 1, HOUR_MS, 250),
-	NUMBER(max_backoff_ms, 1, HOUR_MS, 2000),
-	NUMBER(peer_timeout_ms, 1, HOUR_MS, 3000),
-	NUMBER(resolve_timeout_ms, 1, HOUR_MS, 5000),
-	NUMBER(linger_ms, 1, HOUR_MS, 25),
-	NUMBER(max_peers, 1, 1u << 24, 16384),
-	NUMBER(max_message_size, 1, UDG_MESSAGE_MAX, MIB),
-	NUMBER(zero_copy_min, 1, UDG_MESSAGE_MAX, 1024),
-	NUMBER(registration_count, 1, 1u << 24, 1024),
-	NUMBER(registration_bytes, 1, UINT64_MAX, 1024 * MIB),
-	NUMBER(send_pool_bytes, POOL_MIN, POOL_MAX, 0),
-	NUMBER(receive_pool_bytes, POOL_MIN, POOL_MAX, 0),
-};
-
-static int load_number(struct udg_config *config, const struct number *number,
+static int load_number(struct udg_config *config, const struct setting *setting,
 		       struct udg_error *error)
 {
-	void *field = (uint8_t *)config + number->offset;
-	const bool is_wide = number->width == sizeof(uint64_t);
-	const uint64_t value = is_wide ? *(const uint64_t *)field : *(const uint32_t *)field;
+	const uint64_t value = setting_get(setting, config);
 
-	if (value && (value < number->min || value > number->max))
+	if (!value)
+		setting_put(setting, config, setting->preset);
+	else if (value < setting->min || value > setting->max)
 		return error_set(error, -EINVAL,
 				 "%s is %" PRIu64 "; it must be from %" PRIu64 " to %" PRIu64
 				 ", or zero for the default",
-				 number->name, value, number->min, number->max);
-	if (!value && is_wide)
-		*(uint64_t *)field = number->preset;
-	else if (!value)
-		*(uint32_t *)field = (uint32_t)number->preset;
+				 setting->name, value, setting->min, setting->max);
 	return 0;
+}
+
+/* Copies a string to `settings->strings`, of which `*used` bytes are taken. */
+static int load_text(struct settings *settings, const struct setting *setting, size_t *used,
+		     struct udg_error *error)
+{
+	const struct span span = span_trimmed(setting_get_text(setting, &settings->config));
+	const size_t room = sizeof(settings->strings) - *used;
+	char *copy = NULL;
+
+	if (span.length) {
+		if (span.length > setting->max || span.length >= room)
+			return error_set(error, -EINVAL, "%s is too long; give %s", setting->name,
+					 setting_show_range(setting).text);
+		copy = memcpy(settings->strings + *used, span.start, span.length);
+		copy[span.length] = '\0';
+		*used += span.length + 1;
+	}
+	setting_put_text(setting, &settings->config, copy);
+	return 0;
+}
+
+/* Checks each setting's range, and fills in its default. */
+static int load_table(struct settings *settings, struct udg_error *error)
+{
+	size_t used = 0;
+	int result = 0;
+
+	for (const struct setting *row = setting_table; row->name && result == 0; row++)
+		result = row->kind == SETTING_TEXT ? load_text(settings, row, &used, error)
+						   : load_number(&settings->config, row, error);
+	return result;
+}
+
+static uint32_t known_flags(void)
+{
+	uint32_t flags = UDG_RAW;
+
+	for (const struct setting *setting = setting_table; setting->name; setting++)
+		flags |= setting->flag;
+	return flags;
 }
 
 /* What is wrong with a combination of settings, or NULL. */
@@ -86,7 +71,8 @@ static const char *find_conflict(const struct udg_config *config)
 {
 	const bool is_raw = config->flags & UDG_RAW;
 
-	if (config->flags & ~(uint32_t)KNOWN_FLAGS || config->reserved[0] || config->reserved[1])
+	if (config->flags & ~known_flags() || config->reserved[0] || config->reserved[1] ||
+	    config->reserved_end)
 		return "a flag or a reserved field is set that this release does not know; clear "
 		       "it";
 	if (config->on_receive && config->on_receive_burst)
@@ -100,8 +86,6 @@ static const char *find_conflict(const struct udg_config *config)
 		return "gid_index is set without UDG_USE_GID_INDEX; set the flag too";
 	if (config->pkey_index && !(config->flags & UDG_USE_PKEY_INDEX))
 		return "pkey_index is set without UDG_USE_PKEY_INDEX; set the flag too";
-	if (config->device && strlen(config->device) >= UDG_DEVICE_NAME_MAX)
-		return "the device name is too long to be one; `ibv_devices` lists them";
 	if (config->device && config->device[0] && config->backend == UDG_BACKEND_UDP)
 		return "a device is named, but the udp back end has none; use verbs, or name no "
 		       "device";
@@ -127,7 +111,7 @@ static int load_bind(struct device_config *device, const char *bind, struct udg_
 }
 
 int settings_load(struct settings *settings, const struct udg_config *given, struct clock clock,
-		  struct udg_error *error)
+		  struct log *log, struct udg_error *error)
 {
 	struct udg_config *config = &settings->config;
 	const char *conflict;
@@ -136,6 +120,9 @@ int settings_load(struct settings *settings, const struct udg_config *given, str
 	*settings = (struct settings){ 0 };
 	if (given && (result = sized_read(config, sizeof(*config), given, "udg_config", error)) < 0)
 		return result;
+	if ((result = environment_start_log(config, clock, log, error)) < 0 ||
+	    (result = environment_override(config, log, error)) < 0)
+		return result;
 	conflict = find_conflict(config);
 	if (conflict)
 		return error_set(error, -EINVAL, "%s", conflict);
@@ -143,9 +130,8 @@ int settings_load(struct settings *settings, const struct udg_config *given, str
 	settings->arena = (struct arena_request){ .tx_depth_fixed = config->tx_depth,
 						  .rx_depth_fixed = config->rx_depth,
 						  .max_held_fixed = config->max_held };
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if ((result = load_number(config, &numbers[i], error)) < 0)
-			return result;
+	if ((result = load_table(settings, error)) < 0)
+		return result;
 	settings->arena.tx_depth = config->tx_depth;
 	settings->arena.rx_depth = config->rx_depth;
 	settings->arena.max_held = config->max_held;
@@ -172,4 +158,28 @@ int settings_load(struct settings *settings, const struct udg_config *given, str
 	if (config->device)
 		memcpy(settings->device.name, config->device, strlen(config->device) + 1);
 	return load_bind(&settings->device, config->bind, error);
+}
+
+int settings_plan_faults(const struct settings *settings, struct log *log, struct fault_plan **plan,
+			 struct udg_error *error)
+{
+	const struct udg_config *config = &settings->config;
+	const char *spec = config->fault ? config->fault : environment_fault();
+	const char *origin = config->fault ? "" : "UDGRAM_FAULT: ";
+	uint64_t seed = config->fault_seed;
+	struct udg_error why;
+	int result;
+
+	*plan = NULL;
+	if (!spec)
+		return 0;
+	if (!seed && (result = environment_fault_seed(&seed, error)) < 0)
+		return result;
+	result = fault_plan_create(spec, seed, settings->device.clock, plan, &why);
+	if (result < 0)
+		return error_set(error, result, "%s%s", origin, why.message);
+	if (spec[0])
+		log_at(log, LOG_FAULT, config->fault ? UDG_LOG_NOTICE : UDG_LOG_WARN,
+		       "%sinjecting %s with seed %" PRIu64, origin, spec, seed);
+	return 0;
 }
