@@ -2,6 +2,7 @@ udgram_suite(base_support log_test.c netaddr_test.c sized_test.c)
 udgram_suite(base_worker worker_test.c census.c)
 udgram_suite(base_poller poller_test.c poller_modes_test.c poller_rig.c census.c)
 udgram_suite(base_evidence evidence_test.c evidence_samples.c)
+udgram_suite(base_thread thread_test.c)
 set_tests_properties(base_worker base_poller PROPERTIES LABELS threads)
 
 add_executable(base_print_samples print_samples.c evidence_samples.c)
