@@ -3,6 +3,8 @@ udgram_suite(base_worker worker_test.c census.c)
 udgram_suite(base_poller poller_test.c poller_modes_test.c poller_rig.c census.c)
 udgram_suite(base_evidence evidence_test.c evidence_samples.c)
 udgram_suite(base_thread thread_test.c)
+udgram_suite(base_random random_test.c)
+target_link_libraries(base_random PRIVATE test_fixture)
 set_tests_properties(base_worker base_poller PROPERTIES LABELS threads)
 
 add_executable(base_print_samples print_samples.c evidence_samples.c)

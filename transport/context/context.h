@@ -3,6 +3,7 @@
 #define UDGRAM_CONTEXT_CONTEXT_H
 
 #include "transport/memory/domain.h"
+#include "transport/support/random.h"
 
 struct context {
 	struct domain *domain; /* NULL between losing a device and reopening it */
@@ -14,7 +15,7 @@ struct context {
 	bool writable_due; /* a send that got -EAGAIN is worth trying again */
 	bool closing;	   /* udg_close() has been called; deliver no more */
 	bool wants_events;
-	uint64_t random;
+	struct random random;
 	struct list events;
 	struct udg_stats stats;
 	struct log log;

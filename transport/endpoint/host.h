@@ -13,7 +13,7 @@
 struct endpoint_host {
 	struct clock clock;
 	device_open_fn *open_device;
-	uint64_t seed;	      /* of incarnations and nonces */
+	uint64_t seed[2];     /* of incarnations and nonces */
 	uint64_t first_count; /* where counters start, so that a test can see them wrap */
 	/*
 	 * If set, there is no poller and there are no threads. The host takes the turns, as

@@ -1,8 +1,6 @@
 /* Opening an endpoint. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <unistd.h>
 
 #include "transport/context/event.h"
 #include "transport/device/select.h"
@@ -176,7 +174,7 @@ int endpoint_open(const struct udg_config *config, const struct endpoint_host *h
 	endpoint->context.clock = host->clock;
 	endpoint->context.now_is_stale = true;
 	endpoint->context.healthy = true;
-	endpoint->context.random = host->seed;
+	random_init(&endpoint->context.random, host->seed);
 	list_init(&endpoint->context.events);
 	holds_init(&endpoint->holds);
 
@@ -196,9 +194,7 @@ int udg_open(const struct udg_config *config, struct udg_endpoint **endpoint,
 {
 	struct endpoint_host host = { .open_device = device_open };
 
-	/* Early in boot there may be no entropy. An incarnation need only differ from the last. */
-	if (getrandom(&host.seed, sizeof(host.seed), GRND_NONBLOCK) != sizeof(host.seed))
-		host.seed = mix64(clock_now(host.clock)) ^ (uint64_t)getpid();
+	random_make_seed(host.seed);
 	return endpoint_open(config, &host, endpoint, error);
 }
 

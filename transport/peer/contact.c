@@ -60,7 +60,7 @@ static void start_asking(struct peers *peers, struct peer *peer)
 	struct peer_asking *asking = &peer->asking;
 
 	if (!asking->nonce) {
-		asking->nonce = (uint32_t)random_next(&peers->context->random) | 1;
+		asking->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
 		asking->waited_ms = 0;
 		asking->searched_at_ms = now_ms(peers);
 		asking->hello_end = (uint32_t)peers->ring->tail;

@@ -20,7 +20,7 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 		.header_size = config->raw ? 0 : WIRE_HEADER_SIZE,
 		.epoch = (uint16_t)config->first_count,
 		/* The top bit keeps it apart from zero and from the port of a group. */
-		.incarnation = random_next(&context->random) | UINT64_C(1) << 63,
+		.incarnation = random_draw(&context->random) | UINT64_C(1) << 63,
 		.address = context_device(context)->identity.bound,
 		.config = *config,
 		.context = context,
@@ -30,7 +30,7 @@ void peers_init(struct peers *peers, const struct peers_config *config, struct t
 	};
 	peers->header =
 		wire_header_make(netaddr_port(&peers->address), peers->epoch, peers->incarnation);
-	peer_table_init(&peers->table, config->max_peers, random_next(&context->random));
+	peer_table_init(&peers->table, config->max_peers, random_draw(&context->random));
 	list_init(&peers->owed_control);
 	list_init(&peers->removed);
 	list_init(&peers->other_names);

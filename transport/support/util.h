@@ -39,7 +39,7 @@ static inline uint64_t mix64(uint64_t value)
 	return value ^ (value >> 31);
 }
 
-/* A repeatable generator; any `state` is a good seed. */
+/* A repeatable generator for faults and tests. It is easy to predict: secrets use random.h. */
 static inline uint64_t random_next(uint64_t *state)
 {
 	*state += 0x9e3779b97f4a7c15u;

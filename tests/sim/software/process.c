@@ -177,7 +177,7 @@ struct process *process_open(struct node *node, const struct udg_config *config)
 	const struct endpoint_host host = {
 		.clock = { &world.now_ns },
 		.open_device = nic_open,
-		.seed = random_bits(),
+		.seed = { random_bits() },
 		.first_count = node->first_count,
 		.kick = kick,
 		.context = process,
