@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/test.h"
@@ -120,4 +122,32 @@ TEST(the_projects_own_variables_draw_no_warning)
 		 0);
 	CHECK_EQ(strlen(logged), 0);
 	CHECK_EQ(load_with(CONFIG(0), NULL), 0);
+}
+
+/* The kernel marks an exec() as set-user-ID whenever the real and effective ids differ. */
+TEST(a_set_user_id_program_ignores_them_all)
+{
+	int status;
+	pid_t child;
+
+	if (getauxval(AT_SECURE)) {
+		const int result =
+			LOAD(CONFIG(0), SET("TX_DEPTH=lots"), SET("LOG=loud"), SET("TYPO=1"));
+
+		/* LeakSanitizer, which runs in exit(), cannot trace such a process. */
+		_exit(result != 0 || logged[0]);
+	}
+	if (geteuid() != 0) {
+		puts("skipped: it needs root");
+		return;
+	}
+	child = fork();
+	if (child == 0) {
+		if (setregid(65534, 0) != 0)
+			_exit(0); /* this user namespace has no second group */
+		execl("/proc/self/exe", "settings", "set_user_id", (char *)NULL);
+		_exit(1);
+	}
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
 }

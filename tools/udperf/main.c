@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "tools/udperf/cli/config.h"
 #include "tools/udperf/cli/help.h"
 #include "tools/udperf/commands.h"
 #include "tools/udperf/support/console.h"
@@ -27,6 +28,9 @@ int main(int argc, char **argv)
 		help_print(options.command);
 	} else if (options.version) {
 		printf("udperf %s\n", udg_version());
+	} else if (!config_adopt_overrides(&options, &error)) {
+		console_error("%s", error.message);
+		return STATUS_USAGE;
 	} else {
 		interrupt_catch();
 		status = commands[options.command](&options);

@@ -1,5 +1,8 @@
 #include "tools/udperf/cli/config.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/udperf/support/console.h"
 
 /* perftest's -I counts the message alone; the library counts its header too. */
@@ -13,7 +16,7 @@ static uint32_t config_flags(const struct options *options)
 	       (options->no_offload ? UDG_NO_OFFLOAD : 0U);
 }
 
-struct udg_config config_from_options(const struct options *options)
+static struct udg_config config_from_flags(const struct options *options)
 {
 	struct udg_config config = {
 		.size = sizeof(config),
@@ -55,6 +58,60 @@ struct udg_config config_from_options(const struct options *options)
 		config.send_pool_bytes = larger(16 * MEBIBYTE, 3 * options->size);
 		config.receive_pool_bytes = larger(32 * MEBIBYTE, 4 * options->size);
 	}
+	return config;
+}
+
+static bool apply_settings(struct udg_config *config, const struct options *options,
+			   struct udg_error *error)
+{
+	for (size_t i = 0; i < options->setting_count; i++) {
+		const char *text = options->settings[i];
+		const size_t name_length = strcspn(text, "=");
+		struct udg_error reason;
+		char name[64];
+
+		string_format(name, sizeof(name), "%.*s", (int)name_length, text);
+		if (udg_config_set(config, name, text + name_length + 1, &reason) < 0)
+			return fail(error, "--set: %s", reason.message);
+	}
+	return true;
+}
+
+bool config_adopt_overrides(struct options *options, struct udg_error *error)
+{
+	static char device[UDG_DEVICE_NAME_MAX];
+	struct udg_config config = config_from_flags(options);
+
+	if (!apply_settings(&config, options, error) ||
+	    udg_config_apply_environment(&config, error) < 0)
+		return false;
+	if (config.device != options->device) {
+		const char *name = config.device ? config.device : "";
+
+		string_format(device, sizeof(device), "%.*s", (int)strcspn(name, " \t\r\n"), name);
+		options->device = device[0] ? device : NULL;
+	}
+	options->backend = config.backend;
+	if (options->device && config.backend == UDG_BACKEND_AUTO)
+		options->backend = UDG_BACKEND_VERBS;
+	options->device_port = config.device_port;
+	options->gid_index = config.flags & UDG_USE_GID_INDEX ? config.gid_index : UNSET;
+	options->stall_timeout_ns = config.stall_timeout_ms * MILLISECOND;
+	options->coalesce = config.flags & UDG_COALESCE;
+	options->no_recovery = config.flags & UDG_NO_RECOVERY;
+	/* Both sides go on to agree on what `auto` means, which the variable must not undo. */
+	unsetenv("UDGRAM_BACKEND");
+	return true;
+}
+
+struct udg_config config_from_options(const struct options *options)
+{
+	struct udg_config config = config_from_flags(options);
+	struct udg_error unused; /* config_adopt_overrides() has checked them */
+
+	(void)apply_settings(&config, options, &unused);
+	config.backend = (enum udg_backend)options->backend;
+	config.device = options->device;
 	return config;
 }
 

@@ -4,6 +4,13 @@
 
 #include "tools/udperf/cli/options.h"
 
+/*
+ * --set overrides the other options, and UDGRAM_ variables override both. This checks them, and
+ * corrects each option that udperf itself acts on or reports. Call it once, before any thread
+ * starts.
+ */
+bool config_adopt_overrides(struct options *options, struct udg_error *error);
+
 /* The caller adds `bind`, the loop and the callbacks. The strings are those of `options`. */
 struct udg_config config_from_options(const struct options *options);
 

@@ -127,6 +127,8 @@ const struct option_spec option_table[] = {
 	  "verbs: no shared receive queue" },
 	{ "no-offload", 0, NULL, TRAFFIC, SCOPE_TUNING, FLAG(no_offload),
 	  "udp: neither GSO nor GRO" },
+	{ "set", 0, "NAME=VALUE", ALL, SCOPE_OWN, OPTION_SETTING, 0, 0, 0,
+	  "any library setting, such as linger_ms=1s" },
 
 	{ HEADING("Output") },
 	{ "format", 0, "text|json|csv|perftest", PAIR, SCOPE_OWN, CHOICE(format),

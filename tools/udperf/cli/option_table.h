@@ -12,6 +12,7 @@ enum option_kind {
 	OPTION_FLAG,
 	OPTION_TEXT,
 	OPTION_CONNECTION,
+	OPTION_SETTING, /* any row of the library's own table */
 	/* These fill a uint64_t. */
 	OPTION_CHOICE, /* the position of the word in `argument` */
 	OPTION_NUMBER,

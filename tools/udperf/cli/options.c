@@ -81,6 +81,14 @@ static bool take_option(struct options *options, const struct option_spec *spec,
 	case OPTION_TEXT:
 		memcpy((char *)options + spec->offset, &text, sizeof(text));
 		return true;
+	case OPTION_SETTING:
+		if (!strchr(text, '='))
+			return fail(error, "--set takes NAME=VALUE, such as linger_ms=1s; not '%s'",
+				    text);
+		if (options->setting_count == SETTINGS_MAX)
+			return fail(error, "--set may be given at most %d times", SETTINGS_MAX);
+		options->settings[options->setting_count++] = text;
+		return true;
 	case OPTION_CONNECTION:
 		return strcasecmp(text, "UD") == 0 ||
 		       fail(error,

@@ -10,6 +10,7 @@
 
 #define DEFAULT_PORT 18515
 #define THREADS_MAX 64
+#define SETTINGS_MAX 32
 #define UNSET UINT64_MAX /* where zero is a value */
 
 enum command {
@@ -86,6 +87,8 @@ struct options {
 	bool no_srq;
 	bool no_offload;
 	bool no_recovery;
+	const char *settings[SETTINGS_MAX]; /* each --set, as NAME=VALUE */
+	size_t setting_count;
 
 	const char *fault;
 	uint64_t seed;
