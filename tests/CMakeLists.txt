@@ -14,6 +14,16 @@ function(udgram_suite name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+# udgram_needs_release(TEST...) builds the first release before these tests. They find its udperf,
+# examples/ and libudgram.so.0 in $UDGRAM_TEST_RELEASE, and must exit 77 if that folder is missing.
+set(release_folder ${PROJECT_BINARY_DIR}/tests/compat/release)
+function(udgram_needs_release)
+  set_tests_properties(${ARGN} PROPERTIES SKIP_RETURN_CODE 77)
+  set_property(TEST ${ARGN} APPEND PROPERTY FIXTURES_REQUIRED release)
+  set_property(TEST ${ARGN} APPEND PROPERTY LABELS release-only)
+  set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT UDGRAM_TEST_RELEASE=${release_folder})
+endfunction()
+
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(part IN LISTS parts)
   cmake_path(GET part PARENT_PATH folder)

@@ -4,6 +4,21 @@ if(TARGET udperf)
     "UDPERF=$<TARGET_FILE:udperf>;PRINT_SAMPLES=$<TARGET_FILE:base_print_samples>")
 endif()
 
+include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)
+
+add_test(NAME compat_build_release
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build-release ${release_folder})
+set_tests_properties(compat_build_release PROPERTIES
+  FIXTURES_SETUP release LABELS release-only SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 2)
+
+if(TARGET udperf AND NOT UDGRAM_SANITIZE)
+  set(run ${CMAKE_CURRENT_SOURCE_DIR}/test_release.py $<TARGET_FILE:udperf> $<TARGET_FILE:udgram>)
+  add_test(NAME compat_release COMMAND ${run})
+  set_tests_properties(compat_release PROPERTIES TIMEOUT 300)
+  udgram_guest_test(compat_release_verbs ${run})
+  udgram_needs_release(compat_release compat_release_verbs)
+endif()
+
 # The baseline is gcc's description of a 64-bit build.
 if(UDGRAM_SANITIZE OR NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   return()

@@ -36,12 +36,12 @@ free_port.calls = 0
 
 
 class Process:
-    def __init__(self, arguments, prefix=(), **popen):
+    def __init__(self, arguments, prefix=(), program=UDPERF, **popen):
         self.arguments = arguments
         self.seen = b""
         popen = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen}
         self.child = subprocess.Popen(
-            [*prefix, UDPERF, *shlex.split(arguments)], stdin=subprocess.DEVNULL, **popen
+            [*prefix, program, *shlex.split(arguments)], stdin=subprocess.DEVNULL, **popen
         )
 
     def wait_for(self, text, count=1, fd=None):
