@@ -100,7 +100,7 @@ TEST(jobs_run_with_signals_blocked_and_end_once_on_the_loop)
 		submit(i, (enum job_lane)(i % JOB_LANE_COUNT), false);
 	collect(ARRAY_SIZE(probes));
 	CHECK(!has_results(0));
-	worker_close(worker, LONG_MS);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
 	for (size_t i = 0; i < ARRAY_SIZE(probes); i++) {
 		CHECK(probes[i].ran && probes[i].signals_blocked && !probes[i].abandoned);
 		CHECK(pthread_equal(probes[i].done_thread, pthread_self()));
@@ -120,7 +120,7 @@ TEST(blocked_teardowns_delay_no_other_lane_and_take_few_threads)
 	CHECK_LE(census_threads(), 8);
 	gate_open = true;
 	collect(41);
-	worker_close(worker, LONG_MS);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
 }
 
 TEST(a_close_in_time_leaves_no_thread_or_descriptor)
@@ -130,7 +130,7 @@ TEST(a_close_in_time_leaves_no_thread_or_descriptor)
 	start(WORKER_THREADS);
 	for (size_t i = 0; i < 16; i++)
 		submit(i, (enum job_lane)(i % JOB_LANE_COUNT), false);
-	worker_close(worker, LONG_MS);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
 	CHECK_EQ(done_count, 16);
 	CHECK_EQ(census_descriptors(), descriptors);
 	CHECK(census_threads_reach(0));
@@ -145,7 +145,7 @@ TEST(a_close_does_not_wait_for_a_stuck_job_and_the_threads_clean_up)
 	for (size_t i = 0; i < 20; i++)
 		submit(i, JOB_LANE_TEARDOWN, true);
 	submit(20, JOB_LANE_LOOKUP, false);
-	worker_close(worker, 1);
+	worker_close(worker, worker_deadline_ns(1));
 	CHECK_EQ(done_count, 0);
 	gate_open = true;
 	await(&done_count, 22);
@@ -161,17 +161,17 @@ TEST(a_close_does_not_wait_for_a_stuck_job_and_the_threads_clean_up)
 TEST(manual_mode_runs_only_what_it_is_told_until_close)
 {
 	start(WORKER_MANUAL);
-	submit(0, JOB_LANE_PATH, false);
-	submit(1, JOB_LANE_PATH, false);
+	submit(0, JOB_LANE_AH, false);
+	submit(1, JOB_LANE_AH, false);
 	submit(2, JOB_LANE_TEARDOWN, false);
 	CHECK_EQ(worker_fd(worker), -1);
-	CHECK_EQ(worker_waiting(worker, JOB_LANE_PATH), 2);
+	CHECK_EQ(worker_waiting(worker, JOB_LANE_AH), 2);
 	CHECK(!worker_run_one(worker, JOB_LANE_LOOKUP));
-	CHECK(worker_run_one(worker, JOB_LANE_PATH));
+	CHECK(worker_run_one(worker, JOB_LANE_AH));
 	CHECK(probes[0].ran && done_count == 0);
 	worker_collect(worker);
 	CHECK_EQ(done_count, 1);
-	worker_close(worker, 0);
+	worker_close(worker, worker_deadline_ns(0));
 	CHECK(probes[1].abandoned && !probes[1].ran);
 	CHECK(probes[2].abandoned && probes[2].ran);
 }

@@ -59,7 +59,7 @@ RIG_TEST(dropped_packets_complete_well_and_a_seed_drops_the_same_ones)
 	CHECK(memcmp(pairs[0].b->numbers, pairs[2].b->numbers, sizeof(pairs[0].b->numbers)) != 0);
 }
 
-RIG_TEST(a_dropped_signalled_send_still_vouches_for_those_before_it)
+RIG_TEST(a_dropped_signalled_send_still_confirms_those_before_it)
 {
 	const struct pair pair = open_pair("drop=50%", 1);
 
@@ -78,6 +78,17 @@ RIG_TEST(duplicates_fit_through_a_queue_that_is_already_full)
 	CHECK_EQ(pair.a->outcomes[TX_STATUS_OK], RIG_DEPTH);
 	for (uint32_t i = 0; i < 2 * RIG_DEPTH; i++)
 		CHECK_EQ(pair.b->numbers[i], i / 2);
+}
+
+RIG_TEST(a_delay_line_that_is_needed_later_is_registered_by_upkeep)
+{
+	const struct pair pair = open_pair("", 1);
+
+	rig_inject(pair.a, "dup=100%");
+	rig_post(pair.a, pair.path, 4, 64);
+	CHECK_EQ(rig_poll_send(pair.a), 0);
+	TURN_UNTIL(pair.b->received == 8);
+	CHECK_EQ(pair.a->events[DEVICE_EVENT_UPKEEP], 1);
 }
 
 RIG_TEST(a_reordered_packet_follows_the_next_or_goes_alone_soon_after)

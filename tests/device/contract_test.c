@@ -209,10 +209,10 @@ CONTRACT_TEST(a_drained_queue_flushes_until_a_reset_that_keeps_its_number)
 
 	CHECK_EQ(rig_state(a).qp, QP_STATE_READY);
 	CHECK(rig_state(a).port_up);
-	CHECK_EQ(DEVICE_DO(a, refresh), REFRESH_UNCHANGED);
+	CHECK_EQ(CONTROL_DO(a, refresh), REFRESH_UNCHANGED);
 	rig_drain(a);
 	CHECK_EQ(rig_state(a).qp, QP_STATE_ERROR);
-	CHECK_EQ(DEVICE_DO(a, reset), 0);
+	CHECK_EQ(CONTROL_DO(a, reset), 0);
 	CHECK_EQ(rig_state(a).qp, QP_STATE_READY);
 	check_exchange(a, path, b);
 	check_exchange(b, back, a);

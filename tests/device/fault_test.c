@@ -109,7 +109,7 @@ RIG_TEST(held_cqes_stay_through_a_drain_though_the_sends_leave)
 	open_pair("cqe-hold@0");
 	rig_post(a, path, 4, 64);
 	TURN_UNTIL(b->received == 4);
-	TURN_UNTIL(DEVICE_DO(a, drain) == 0);
+	TURN_UNTIL(CONTROL_DO(a, drain) == 0);
 	rigs_linger();
 	CHECK_EQ(a->tail, 0);
 	rig_rebuild(a);
@@ -128,7 +128,7 @@ RIG_TEST(a_send_error_fails_one_send_and_flushes_the_rest_until_resume)
 	CHECK_EQ(rig_state(a).qp, QP_STATE_SEND_ERROR);
 	rig_post(b, rig_path(b, a), 1, 64);
 	TURN_UNTIL(a->received == 1);
-	CHECK_EQ(DEVICE_DO(a, resume), 0);
+	CHECK_EQ(CONTROL_DO(a, resume), 0);
 	check_healthy();
 }
 
@@ -144,7 +144,7 @@ RIG_TEST(a_qp_error_flushes_and_deafens_until_a_reset)
 	CHECK_EQ(a->outcomes[TX_STATUS_FLUSHED], 4);
 	CHECK_EQ(a->received, 0);
 	CHECK_EQ(rig_state(a).qp, QP_STATE_ERROR);
-	CHECK_EQ(DEVICE_DO(a, resume), -EINVAL);
+	CHECK_EQ(CONTROL_DO(a, resume), -EINVAL);
 	rig_reset(a);
 	check_healthy();
 	CHECK_EQ(a->events[DEVICE_EVENT_QP_ERROR], 1);
@@ -195,8 +195,8 @@ RIG_TEST(after_a_gid_change_only_new_paths_lead_anywhere)
 	open_pair("");
 	rig_inject(a, "gid-change@0");
 	TURN_UNTIL(a->events[DEVICE_EVENT_ADDRESS_CHANGE] == 1);
-	CHECK_EQ(DEVICE_DO(a, refresh), REFRESH_NEW_PATHS);
-	CHECK_EQ(DEVICE_DO(a, refresh), REFRESH_UNCHANGED);
+	CHECK_EQ(CONTROL_DO(a, refresh), REFRESH_NEW_PATHS);
+	CHECK_EQ(CONTROL_DO(a, refresh), REFRESH_UNCHANGED);
 	rig_post(a, path, 4, 64);
 	TURN_UNTIL(a->outcomes[TX_STATUS_OK] == 4);
 	path = rig_path(a, b);
@@ -209,10 +209,10 @@ RIG_TEST(a_gid_is_missing_for_the_length_of_its_change)
 	open_pair("");
 	rig_inject(a, "gid-change@0+1s");
 	TURN_UNTIL(a->events[DEVICE_EVENT_ADDRESS_CHANGE] == 1);
-	CHECK_EQ(DEVICE_DO(a, refresh), -EADDRNOTAVAIL);
+	CHECK_EQ(CONTROL_DO(a, refresh), -EADDRNOTAVAIL);
 	rig_now_ns += NS_PER_S;
 	TURN_UNTIL(a->events[DEVICE_EVENT_ADDRESS_CHANGE] == 2);
-	CHECK_EQ(DEVICE_DO(a, refresh), REFRESH_NEW_PATHS);
+	CHECK_EQ(CONTROL_DO(a, refresh), REFRESH_NEW_PATHS);
 	path = rig_path(a, b);
 	check_healthy();
 }
@@ -236,16 +236,16 @@ RIG_TEST(a_dead_device_refuses_everything_and_returns_after_its_length)
 	CHECK_EQ(rig_poll_send(a), -ENODEV);
 	CHECK_EQ(rig_poll_receive(a), -ENODEV);
 	CHECK_EQ(DEVICE_CALL(a, arm, WAKE_RECEIVE), -ENODEV);
-	CHECK_EQ(DEVICE_CALL(a, query, &state), -ENODEV);
+	CHECK_EQ(CONTROL_CALL(a, query, &state), -ENODEV);
 	CHECK_EQ(DEVICE_CALL(a, resolve, &b->device->identity.bound, 1, &route), -ENODEV);
 	CHECK_EQ(DEVICE_CALL(a, join, &b->device->identity.bound, 1, &route), -ENODEV);
 	CHECK_EQ(DEVICE_CALL(a, create_path, &route, &unused), -ENODEV);
 	CHECK_EQ(DEVICE_CALL(a, register_memory, &route, 1, false, &region), -ENODEV);
-	CHECK_EQ(DEVICE_DO(a, refresh), -ENODEV);
-	CHECK_EQ(DEVICE_DO(a, resume), -ENODEV);
-	CHECK_EQ(DEVICE_DO(a, drain), -ENODEV);
-	CHECK_EQ(DEVICE_DO(a, reset), -ENODEV);
-	CHECK_EQ(DEVICE_CALL(a, rebuild, &parked), -ENODEV);
+	CHECK_EQ(CONTROL_DO(a, refresh), -ENODEV);
+	CHECK_EQ(CONTROL_DO(a, resume), -ENODEV);
+	CHECK_EQ(CONTROL_DO(a, drain), -ENODEV);
+	CHECK_EQ(CONTROL_DO(a, reset), -ENODEV);
+	CHECK_EQ(CONTROL_CALL(a, rebuild, &parked), -ENODEV);
 	CHECK_EQ(rig_reopen(a), -ENODEV);
 	rig_now_ns += NS_PER_S;
 	CHECK_EQ(rig_reopen(a), 0);
@@ -313,7 +313,116 @@ RIG_TEST(a_completion_that_the_wrapper_made_is_not_slept_through)
 	CHECK(a->device->deadline_ns == TIME_NEVER);
 }
 
+RIG_TEST(hung_firmware_makes_each_control_operation_a_command_while_traffic_goes_on)
+{
+	struct device_state state;
+
+	open_pair("");
+	rig_inject(a, "firmware-hang@0");
+	CHECK_EQ(DEVICE_CALL(a, query, &state), DEVICE_NEEDS_COMMAND);
+	rig_post(a, path, 4, 64);
+	TURN_UNTIL(a->tail == 4 && b->received == 4);
+	DEVICE_DO(a, run_command);
+	CHECK_EQ(CONTROL_CALL(a, query, &state), 0);
+	CHECK_EQ(DEVICE_DO(a, upkeep), DEVICE_NEEDS_COMMAND);
+	DEVICE_DO(a, run_command);
+	CHECK_EQ(CONTROL_DO(a, upkeep), 0);
+	rig_reset(a);
+	rig_rebuild(a);
+	check_healthy();
+	CHECK_EQ(DEVICE_DO(a, drain), DEVICE_NEEDS_COMMAND); /* which closing abandons */
+}
+
+/* Starts a short hang, and returns a time before which it cannot end. */
+static uint64_t hang(void)
+{
+	const uint64_t until_ns = clock_now((struct clock){ 0 }) + 20 * MS;
+
+	rig_inject(a, "firmware-hang@0+20ms");
+	CHECK_EQ(rig_poll_receive(a), 0);
+	return until_ns;
+}
+
+#define CHECK_HELD_UP(call)                                                                        \
+	do {                                                                                       \
+		const uint64_t until_ns = hang();                                                  \
+		call;                                                                              \
+		CHECK_GE(clock_now((struct clock){ 0 }), until_ns);                                \
+	} while (0)
+
+RIG_TEST(hung_firmware_holds_up_commands_and_blocking_operations_on_a_real_clock)
+{
+	struct parked_queue *parked;
+	struct device_region region;
+
+	a = rig_open(&(struct rig_options){ .fault = "", .real_clock = true });
+	CHECK_HELD_UP(rig_path(a, a));
+	CHECK_HELD_UP(DEVICE_CALL(a, destroy_path, &a->paths[0]));
+	CHECK_HELD_UP(CHECK_EQ(DEVICE_CALL(a, register_memory, a, 64, false, &region), 0));
+	CHECK_HELD_UP(DEVICE_CALL(a, deregister_memory, &region));
+	CHECK_HELD_UP(CHECK_EQ(CONTROL_CALL(a, rebuild, &parked), 0));
+	CHECK_HELD_UP(CHECK_EQ(DEVICE_CALL(a, destroy_parked, parked), 0));
+	DEVICE_CALL(a, release_parked, parked);
+	CHECK_HELD_UP(rig_close(a));
+}
+
 static const struct device_ops *real_ops;
+
+static int ask_for_a_command(struct device *device)
+{
+	device->ops = real_ops;
+	return DEVICE_NEEDS_COMMAND;
+}
+
+RIG_TEST(a_delayed_packet_waits_while_the_inner_device_changes_its_qp)
+{
+	static struct device_ops slow;
+	struct device *inner;
+
+	open_pair("delay=1s");
+	rig_post(a, path, 1, 64);
+	inner = to_fault(a->device)->inner;
+	real_ops = inner->ops;
+	slow = *real_ops;
+	slow.resume = ask_for_a_command;
+	inner->ops = &slow;
+	CHECK_EQ(DEVICE_DO(a, resume), DEVICE_NEEDS_COMMAND);
+	rig_now_ns += NS_PER_S;
+	rigs_linger();
+	CHECK_EQ(b->received, 0);
+	CHECK(a->device->deadline_ns == TIME_NEVER);
+	CHECK_EQ(CONTROL_DO(a, resume), 0);
+	TURN_UNTIL(b->received == 1);
+}
+
+static int fail_each_completion(struct device *device, struct tx_completion *completions,
+				uint32_t max)
+{
+	const int count = real_ops->poll_send(device, completions, max);
+
+	for (int i = 0; i < count; i++) {
+		completions[i].status = TX_STATUS_FAILED;
+		completions[i].vendor_err = 0x87;
+	}
+	return count;
+}
+
+RIG_TEST(a_vendor_error_passes_through_the_wrapper)
+{
+	static struct device_ops failing;
+	struct tx_completion completion;
+	struct device *inner;
+
+	open_pair("");
+	inner = to_fault(a->device)->inner;
+	real_ops = inner->ops;
+	failing = *real_ops;
+	failing.poll_send = fail_each_completion;
+	inner->ops = &failing;
+	rig_post(a, path, 1, 64);
+	REPEAT_UNTIL(DEVICE_CALL(a, poll_send, &completion, 1) == 1, (void)0);
+	CHECK_EQ(completion.vendor_err, 0x87);
+}
 
 static uint32_t refuse_odd_lengths(struct device *device, const struct tx_desc *descs,
 				   uint32_t count, uint64_t first_id, int *error)

@@ -82,7 +82,8 @@ struct rig *rig_open(const struct rig_options *options)
 	rig->config = rig_config(&chosen);
 	log_init(&rig->log, (struct clock){ 0 }, NULL, NULL);
 	if (chosen.fault)
-		CHECK_EQ(fault_plan_create(chosen.fault, chosen.seed, (struct clock){ &rig_now_ns },
+		CHECK_EQ(fault_plan_create(chosen.fault, chosen.seed,
+					   (struct clock){ chosen.real_clock ? NULL : &rig_now_ns },
 					   &rig->plan, NULL),
 			 0);
 	CHECK_EQ(start_device(rig), 0);
@@ -246,7 +247,10 @@ void rigs_turn(void)
 			continue;
 		while (DEVICE_CALL(rig, next_event, &event)) {
 			rig->events[event.type]++;
-			rig->last_event = event;
+			if (event.type == DEVICE_EVENT_UPKEEP)
+				CHECK_EQ(CONTROL_DO(rig, upkeep), 0);
+			else
+				rig->last_event = event;
 		}
 		(void)rig_poll_send(rig);
 		while (rig_poll_receive(rig) > 0)
@@ -267,7 +271,7 @@ struct device_state rig_state(struct rig *rig)
 {
 	struct device_state state;
 
-	CHECK_EQ(DEVICE_CALL(rig, query, &state), 0);
+	CHECK_EQ(CONTROL_CALL(rig, query, &state), 0);
 	return state;
 }
 
@@ -275,7 +279,7 @@ void rig_drain(struct rig *rig)
 {
 	int result;
 
-	TURN_UNTIL((result = DEVICE_DO(rig, drain)) != -EINPROGRESS);
+	TURN_UNTIL((result = CONTROL_DO(rig, drain)) != -EINPROGRESS);
 	CHECK_EQ(result, 0);
 	TURN_UNTIL(rig->tail == rig->head);
 }
@@ -283,14 +287,14 @@ void rig_drain(struct rig *rig)
 void rig_reset(struct rig *rig)
 {
 	rig_drain(rig);
-	CHECK_EQ(DEVICE_DO(rig, reset), 0);
+	CHECK_EQ(CONTROL_DO(rig, reset), 0);
 }
 
 void rig_rebuild(struct rig *rig)
 {
 	struct parked_queue *parked = NULL;
 
-	CHECK_EQ(DEVICE_CALL(rig, rebuild, &parked), 0);
+	CHECK_EQ(CONTROL_CALL(rig, rebuild, &parked), 0);
 	DEVICE_CALL(rig, destroy_parked, parked);
 	DEVICE_CALL(rig, release_parked, parked);
 	rig->tail = rig->head;

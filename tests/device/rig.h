@@ -16,7 +16,8 @@ struct rig_options {
 	const char *bind; /* default: test_address(); "" for none */
 	uint32_t flags;	  /* beside UDG_RAW */
 	uint32_t mtu;
-	bool framed; /* leave UDG_RAW out */
+	bool real_clock; /* the fault plan does not follow rig_now_ns */
+	bool framed;	 /* leave UDG_RAW out */
 };
 
 struct rig {
@@ -47,7 +48,7 @@ struct rig {
 	struct device_event last_event;
 };
 
-/* The clock of every fault plan. It moves only when a test moves it. */
+/* The clock of a fault plan. It moves only when a test moves it. */
 extern uint64_t rig_now_ns;
 
 /* A test whose rigs are closed when it ends. */
@@ -64,6 +65,17 @@ extern uint64_t rig_now_ns;
 /* Calls one of the device's operations. */
 #define DEVICE_DO(rig, operation) (rig)->device->ops->operation((rig)->device)
 #define DEVICE_CALL(rig, operation, ...) (rig)->device->ops->operation((rig)->device, __VA_ARGS__)
+
+/* Takes a CONTROL operation to its end, running each command that it asks for. */
+#define TO_THE_END(rig, call)                                                                      \
+	__extension__({                                                                            \
+		int outcome;                                                                       \
+		while ((outcome = (call)) == DEVICE_NEEDS_COMMAND)                                 \
+			DEVICE_DO(rig, run_command);                                               \
+		outcome;                                                                           \
+	})
+#define CONTROL_DO(rig, operation) TO_THE_END(rig, DEVICE_DO(rig, operation))
+#define CONTROL_CALL(rig, operation, ...) TO_THE_END(rig, DEVICE_CALL(rig, operation, __VA_ARGS__))
 
 device_open_fn rig_open_device;
 struct device_config rig_config(const struct rig_options *options);

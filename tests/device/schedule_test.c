@@ -98,6 +98,16 @@ TEST(a_port_comes_back_though_no_length_was_given)
 	CHECK_EQ(active_at(&often, 50 * MS), 0);
 }
 
+TEST(firmware_hangs_for_a_minute_whatever_is_done)
+{
+	struct fault_schedule schedule = schedule_of("firmware-hang@0", 0);
+
+	CHECK_EQ(active_at(&schedule, 0), FAULT_BIT(FAULT_FIRMWARE_HANG));
+	fault_schedule_cure(&schedule, FAULT_CURE_REOPEN);
+	CHECK(active_at(&schedule, 60 * NS_PER_S - 1));
+	CHECK_EQ(active_at(&schedule, 60 * NS_PER_S), 0);
+}
+
 TEST(faults_that_have_started_make_room_for_more)
 {
 	struct fault_schedule schedule = schedule_of("", 0);

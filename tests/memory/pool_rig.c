@@ -33,12 +33,12 @@ void rig_prepare(void)
 	fake_device_init(&rig.fake);
 }
 
-struct domain *rig_link_to(struct fake_device *fake)
+struct domain *rig_domain_of(struct fake_device *fake)
 {
 	const struct arena_request small = { .tx_depth = 4, .rx_depth = 4, .max_held = 1 };
 	struct domain *domain;
 
-	CHECK_EQ(domain_create(&fake->device, &small, rig.worker, &domain, NULL), 0);
+	CHECK_EQ(domain_create(&fake->device, &small, rig.worker, 0, &domain, NULL), 0);
 	return domain;
 }
 
@@ -54,7 +54,7 @@ void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes)
 	rig.memory = mmap(NULL, RIG_MEMORY_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK(rig.memory != MAP_FAILED);
 	CHECK_EQ(worker_create(mode, &rig.worker, NULL), 0);
-	rig.domain = rig_link_to(&rig.fake);
+	rig.domain = rig_domain_of(&rig.fake);
 	rig.arena_bytes = rig.domain->arena.length;
 	rig.fake.calls = 0;
 	CHECK_EQ(reg_pool_create(&config, rig.domain, &rig.pool), 0);
@@ -62,10 +62,11 @@ void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes)
 
 void rig_close(void)
 {
-	reg_pool_destroy(rig.pool);
+	if (rig.pool)
+		CHECK(reg_pool_destroy(rig.pool, worker_deadline_ns(30000)));
 	munmap(rig.memory, RIG_MEMORY_BYTES);
 	domain_put(rig.domain);
-	worker_close(rig.worker, 30000);
+	worker_close(rig.worker, worker_deadline_ns(30000));
 	CHECK(rig.fake.destroyed);
 	CHECK_EQ(fake_machine.pinned_bytes, 0);
 	CHECK_EQ(rig.stats.registrations + rig.stats.registered_bytes, 0);

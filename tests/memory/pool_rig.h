@@ -31,7 +31,7 @@ void rig_open(enum worker_mode mode, uint32_t max_count, uint64_t max_bytes);
 /* Checks that the device was left empty, and destroyed. */
 void rig_close(void);
 
-struct domain *rig_link_to(struct fake_device *fake);
+struct domain *rig_domain_of(struct fake_device *fake);
 void rig_run_jobs(void);
 
 /* Sends a full packet from there, if it can: returns the key, which it has checked, or zero. */

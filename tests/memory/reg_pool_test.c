@@ -145,7 +145,7 @@ TEST(enomem_evicts_and_retries)
 		CHECK(send_at(i * MIB));
 	}
 	CHECK_EQ(rig.stats.registration_evictions, 8);
-	CHECK(rig.stats.registration_failures == 2 && rig.warnings == 1);
+	CHECK(rig.stats.registration_failures == 1 && rig.warnings == 1);
 	CHECK_CONTAINS(rig.warning, "the device has reached its own limit");
 	rig_close();
 }
@@ -174,7 +174,7 @@ TEST(with_no_room_at_all_sends_copy_and_seldom_ask_again)
 	for (; !send_at(0) && sends < 1000000; sends++)
 		rig_run_jobs();
 	CHECK(sends > 10000 && sends < 1000000);
-	CHECK_EQ(rig.fake.calls, 3);
+	CHECK_EQ(rig.fake.calls, 2);
 	rig_close();
 }
 
@@ -246,21 +246,16 @@ TEST(no_job_touches_a_region_after_its_removal)
 
 TEST(a_parked_queue_cannot_read_memory_that_was_given_back)
 {
-	struct reg_chunk *pinned;
-	uint32_t keys[2];
+	uint32_t key;
 
 	open_pool(16, GIB);
 	add(0, MIB);
-	add(MIB, MIB);
-	pinned = abandon_send_at(0, &keys[0]);
-	(void)abandon_send_at(MIB, &keys[1]);
-	CHECK_EQ(reg_pool_remove(rig.pool, rig.memory, NULL), 0);
-	CHECK(!fake_device_covers(&rig.fake, keys[0], rig.memory, 1));
-	CHECK(fake_device_covers(&rig.fake, keys[1], rig.memory + MIB, 1));
-	reg_pool_unpin(pinned);
-	reg_pool_destroy(rig.pool);
+	(void)abandon_send_at(0, &key);
+	add(MIB, 8 * MIB); /* a batch is out, and the revocation has to follow it */
+	CHECK(fake_device_covers(&rig.fake, key, rig.memory, 1));
+	CHECK(reg_pool_destroy(rig.pool, worker_deadline_ns(30000)));
 	rig.pool = NULL;
-	CHECK(!fake_device_covers(&rig.fake, keys[1], rig.memory + MIB, 1));
+	CHECK(!fake_device_covers(&rig.fake, key, rig.memory, 1));
 	rig_close();
 }
 
@@ -277,7 +272,7 @@ TEST(after_a_reopen_the_old_device_lives_only_as_long_as_its_pins)
 	pinned = abandon_send_at(0, &key);
 	fake_device_init(&reopened);
 	old = rig.domain;
-	rig.domain = rig_link_to(&reopened);
+	rig.domain = rig_domain_of(&reopened);
 	reg_pool_set_domain(rig.pool, rig.domain);
 	domain_put(old);
 	CHECK(!rig_send(&reopened, rig.memory));

@@ -44,6 +44,7 @@ static void draw_config(struct udg_config *config, uint32_t stall_timeout_ms)
 	config->max_backoff_ms = stall_timeout_ms * random_in(1, 8);
 	config->peer_timeout_ms = stall_timeout_ms * random_in(4, 12);
 	config->resolve_timeout_ms = stall_timeout_ms * random_in(6, 20);
+	config->control_timeout_ms = stall_timeout_ms * random_in(2, 8);
 	config->max_peers = PICK(32, 32, 8);
 	config->max_message_size = PICK(2048, 4096, 8192, 24000);
 	config->zero_copy_min = PICK(1, 200, 0);

@@ -48,13 +48,13 @@ static int start(struct rig *rig)
 				  rig->device->caps.rx_slot_size);
 
 	if (result == 0)
-		result = OP(rig, register_memory, rig, sizeof(*rig), true, &rig->arena);
+		result = BLOCKING(rig, register_memory, rig, sizeof(*rig), true, &rig->arena);
 	if (result < 0) {
 		rig->error = (struct udg_error){ "the rig has no memory" };
 		return result;
 	}
 	config.arena = rig->arena;
-	return OP(rig, start, &config, &rig->error);
+	return BLOCKING(rig, start, &config, &rig->error);
 }
 
 int rig_try(struct rig **rig, const char *host, struct device_config config)
@@ -92,13 +92,19 @@ struct rig *rig_open(const char *host, struct device_config config)
 void rig_close(struct rig *rig)
 {
 	OP0(rig, shutdown);
-	OP0(rig, destroy_queues);
-	OP(rig, destroy_path, &rig->path);
+	CHECK_EQ(BLOCKING0(rig, destroy_queues), 0);
+	BLOCKING(rig, destroy_path, &rig->path);
 	if (rig->arena.handle)
-		OP(rig, deregister_memory, &rig->arena);
-	OP0(rig, destroy);
+		BLOCKING(rig, deregister_memory, &rig->arena);
+	BLOCKING0(rig, destroy);
 	rx_pool_fini(&rig->pool);
 	rig->device = NULL;
+}
+
+void rig_run_command(struct rig *rig)
+{
+	rig->commands++;
+	BLOCKING0(rig, run_command);
 }
 
 void rig_aim(struct rig *rig)
@@ -108,8 +114,8 @@ void rig_aim(struct rig *rig)
 						  .lid = MOCK_FOREIGN_LID,
 						  .flags = FABRIC_HAS_GID } };
 
-	OP(rig, destroy_path, &rig->path);
-	CHECK_EQ(OP(rig, create_path, &route, &rig->path), 0);
+	BLOCKING(rig, destroy_path, &rig->path);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &rig->path), 0);
 }
 
 struct tx_desc rig_desc(struct rig *rig, uint32_t length, uint32_t flags)
@@ -174,11 +180,21 @@ void rig_port_event(struct rig *rig, enum ibv_event_type type, int port)
 			 (struct ibv_async_event){ .element.port_num = port, .event_type = type });
 }
 
+static bool next_event(struct rig *rig, struct device_event *event)
+{
+	while (OP(rig, next_event, event)) {
+		if (event->type != DEVICE_EVENT_UPKEEP)
+			return true;
+		CHECK_EQ(CONTROL0(rig, upkeep), 0);
+	}
+	return false;
+}
+
 struct device_event rig_await_event(struct rig *rig)
 {
 	struct device_event event;
 
-	REPEAT_UNTIL(becomes_readable(rig->device->event_fd, 100) && OP(rig, next_event, &event),
+	REPEAT_UNTIL(becomes_readable(rig->device->event_fd, 100) && next_event(rig, &event),
 		     (void)0);
 	return event;
 }
@@ -187,7 +203,7 @@ bool rig_has_event(struct rig *rig)
 {
 	struct device_event event;
 
-	return OP(rig, next_event, &event);
+	return next_event(rig, &event);
 }
 
 static struct device_event await_answer(struct rig *rig, uint64_t token)
@@ -220,7 +236,7 @@ int rig_drain(struct rig *rig)
 {
 	int result;
 
-	for (int turn = 0; (result = OP0(rig, drain)) == -EINPROGRESS; turn++) {
+	for (int turn = 0; (result = CONTROL0(rig, drain)) == -EINPROGRESS; turn++) {
 		CHECK_LE(turn, 10);
 		rig_receive(rig);
 		rig_has_event(rig);
@@ -233,13 +249,13 @@ struct parked_queue *rig_rebuild(struct rig *rig)
 {
 	struct parked_queue *parked;
 
-	CHECK_EQ(OP(rig, rebuild, &parked), 0);
+	CHECK_EQ(CONTROL(rig, rebuild, &parked), 0);
 	rig->qp = mock.qp;
 	return parked;
 }
 
 void rig_dispose(struct rig *rig, struct parked_queue *parked)
 {
-	OP(rig, destroy_parked, parked);
+	CHECK_EQ(BLOCKING(rig, destroy_parked, parked), 0);
 	OP(rig, release_parked, parked);
 }

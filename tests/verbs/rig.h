@@ -27,6 +27,7 @@ struct rig {
 	struct udg_error error;
 	struct ibv_qp *qp; /* the current one */
 	struct device_path path;
+	uint32_t commands; /* run so far */
 	uint64_t next_id;
 	uint64_t now_ns;
 	struct rx_train trains[RIG_SLOTS];
@@ -34,8 +35,35 @@ struct rig {
 	uint8_t slot_memory[RIG_SLOTS * RIG_SLOT_MAX];
 };
 
-#define OP(rig, name, ...) ((rig)->device->ops->name((rig)->device, __VA_ARGS__))
-#define OP0(rig, name) ((rig)->device->ops->name((rig)->device))
+#define BLOCKING(rig, name, ...) ((rig)->device->ops->name((rig)->device, __VA_ARGS__))
+#define BLOCKING0(rig, name) ((rig)->device->ops->name((rig)->device))
+
+static inline void rig_leave_loop(const bool *was_loop)
+{
+	mock_is_loop_thread = *was_loop;
+}
+
+/* Makes a call as the loop's thread, where the mock allows no control verb. */
+#define ON_LOOP(call)                                                                              \
+	__extension__({                                                                            \
+		__attribute__((cleanup(rig_leave_loop), unused)) const bool was_loop =             \
+			mock_is_loop_thread;                                                       \
+		mock_is_loop_thread = true;                                                        \
+		call;                                                                              \
+	})
+#define OP(rig, name, ...) ON_LOOP(BLOCKING(rig, name, __VA_ARGS__))
+#define OP0(rig, name) ON_LOOP(BLOCKING0(rig, name))
+
+/* Takes a CONTROL operation to its end, running each command that it asks for. */
+#define TO_THE_END(rig, call)                                                                      \
+	__extension__({                                                                            \
+		int outcome;                                                                       \
+		while ((outcome = (call)) == DEVICE_NEEDS_COMMAND)                                 \
+			rig_run_command(rig);                                                      \
+		outcome;                                                                           \
+	})
+#define CONTROL(rig, name, ...) TO_THE_END(rig, OP(rig, name, __VA_ARGS__))
+#define CONTROL0(rig, name) TO_THE_END(rig, OP0(rig, name))
 
 /* A test on a new mock machine. Its rigs are closed, and must leave nothing and break no rule. */
 #define MOCK_TEST(name)                                                                            \
@@ -58,6 +86,8 @@ int rig_try(struct rig **rig, const char *host, struct device_config config);
 struct rig *rig_open(const char *host, struct device_config config);
 void rig_close(struct rig *rig);
 
+void rig_run_command(struct rig *rig);
+
 /* Makes rig->path, to a stranger. */
 void rig_aim(struct rig *rig);
 struct tx_desc rig_desc(struct rig *rig, uint32_t length, uint32_t flags);
@@ -72,6 +102,7 @@ uint32_t rig_free_slots(const struct rig *rig);
 
 bool fd_is_readable(int fd);
 void rig_port_event(struct rig *rig, enum ibv_event_type type, int port);
+/* These two answer DEVICE_EVENT_UPKEEP themselves, and do not report it. */
 struct device_event rig_await_event(struct rig *rig);
 bool rig_has_event(struct rig *rig);
 struct device_event rig_resolve(struct rig *rig, const union netaddr *name);

@@ -44,7 +44,7 @@ MOCK_TEST(a_port_that_requires_a_grh_gets_the_peers_gid)
 	b = rig_open(IB_HOST_2, DEFAULTS);
 	route = find(a, b).route;
 	CHECK(memcmp(route.address.gid, b->device->identity.address.gid, 16) == 0);
-	CHECK_EQ(OP(a, create_path, &route, &a->path), 0);
+	CHECK_EQ(BLOCKING(a, create_path, &route, &a->path), 0);
 }
 
 MOCK_TEST(a_roce_peer_resolves_to_the_address_that_it_gives_for_itself)
@@ -162,7 +162,7 @@ MOCK_TEST(the_listener_is_made_again_when_its_address_changes)
 	CHECK_EQ(rig_await_event(a).type, DEVICE_EVENT_ADDRESS_CHANGE);
 	CHECK_EQ(rig_await_event(b).type, DEVICE_EVENT_ADDRESS_CHANGE);
 	mock_remove_address(IB_HOST_2);
-	CHECK_EQ(OP0(b, refresh), REFRESH_NEW_PATHS);
+	CHECK_EQ(CONTROL0(b, refresh), REFRESH_NEW_PATHS);
 	WAIT_UNTIL(mock.ids == 1);
 	mock_restore_addresses();
 	WAIT_UNTIL(mock.listens == 3);
@@ -178,7 +178,7 @@ MOCK_TEST(groups_follow_the_qp_through_reset_and_rebuild)
 	CHECK_EQ(rig_join(rig, "239.1.1.1:1", 1).route.address.qpn, 0xffffff);
 	CHECK_EQ(rig_join(rig, "239.1.1.2:1", 2).error, 0);
 	CHECK_EQ(rig_join(rig, "239.1.1.2:1", 2).error, 0);
-	CHECK_EQ(OP0(rig, reset), 0);
+	CHECK_EQ(CONTROL0(rig, reset), 0);
 	CHECK_EQ(mock_attached_groups(rig->qp), 2);
 	parked = rig_rebuild(rig);
 	CHECK(mock_attached_groups(rig->qp) == 2 && mock_attached_groups(old) == 0);

@@ -48,7 +48,7 @@ static void try_rebuild(struct rig *rig)
 	const uint32_t qpn = rig->device->identity.address.qpn;
 	struct parked_queue *parked;
 
-	if (OP(rig, rebuild, &parked) == 0) {
+	if (CONTROL(rig, rebuild, &parked) == 0) {
 		rig->qp = mock.qp;
 		rig_dispose(rig, parked);
 	} else {
@@ -73,18 +73,18 @@ static void recover(uint32_t skipped, int error, uint32_t flags)
 	mock_set_gid(mock_port(MOCK_IB, 1), 0, "fec0::a:1", IBV_GID_TYPE_IB);
 
 	mock_fail_after(skipped, error);
-	OP(rig, query, &state);
-	OP0(rig, resume);
+	CONTROL(rig, query, &state);
+	CONTROL0(rig, resume);
 	rig_drain(rig);
-	OP0(rig, reset);
+	CONTROL0(rig, reset);
 	rig_drain(rig);
 	try_rebuild(rig);
 	try_rebuild(rig);
-	refreshed = OP0(rig, refresh);
+	refreshed = CONTROL0(rig, refresh);
 	mock_failure_was_hit();
 
 	/* Whatever failed, the next attempt puts everything right. */
-	CHECK_EQ(refreshed < 0 ? OP0(rig, refresh) : refreshed, REFRESH_NEEDS_RESET);
+	CHECK_EQ(refreshed < 0 ? CONTROL0(rig, refresh) : refreshed, REFRESH_NEEDS_RESET);
 	rig_dispose(rig, rig_rebuild(rig));
 	CHECK_EQ(mock_qp_attr(rig->qp).pkey_index, 4);
 	CHECK_EQ(mock_attached_groups(rig->qp), 2);

@@ -117,6 +117,8 @@ MOCK_TEST(a_port_is_taken_until_shutdown)
 
 	check_refusal(IB_HOST, WITH(.port = 7000), -EADDRINUSE, "198.51.100.1:7000 is in use");
 	OP0(first, shutdown);
+	REPEAT_UNTIL(mock.ids == 0,
+		     test_sleep_ms(1)); /* on a busy machine, the CM's thread is late */
 	rig_open(IB_HOST, WITH(.port = 7000));
 }
 

@@ -98,7 +98,7 @@ MOCK_TEST(a_reply_does_not_inherit_the_hop_limit)
 
 	put_ipv6(packet.grh, "2001:db8::7", ROCE_HOST_6, IPPROTO_UDP);
 	route.address = receive(rig, &packet)->source;
-	CHECK_EQ(OP(rig, create_path, &route, &rig->path), 0);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &rig->path), 0);
 	CHECK_EQ(mock_ah_attr(rig->path.handle).grh.hop_limit, 64);
 }
 
@@ -138,6 +138,7 @@ MOCK_TEST(a_multicast_packet_names_its_group_until_that_is_left)
 	CHECK(mock_deliver(roce->qp, &packet));
 	OP(roce, cancel, 13);
 	CHECK_EQ(rig_receive(roce), 0);
+	CHECK(!rig_has_event(roce));
 	CHECK_EQ(mock_attached_groups(roce->qp), 0);
 }
 

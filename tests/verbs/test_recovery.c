@@ -7,7 +7,7 @@ static enum qp_state qp_state(struct rig *rig)
 {
 	struct device_state state;
 
-	CHECK_EQ(OP(rig, query, &state), 0);
+	CHECK_EQ(CONTROL(rig, query, &state), 0);
 	return state.qp;
 }
 
@@ -38,11 +38,12 @@ MOCK_TEST(a_send_error_leaves_the_qp_receiving_and_resume_cures_it)
 	mock_fail_send(rig->qp);
 	CHECK_EQ(OP(rig, poll_send, done, 4), 3);
 	CHECK(done[0].status == TX_STATUS_FAILED && done[0].detail == IBV_WC_LOC_PROT_ERR);
+	CHECK_EQ(done[0].vendor_err, MOCK_VENDOR_ERR);
 	CHECK(done[2].status == TX_STATUS_FLUSHED && done[2].id == 2);
 	CHECK_EQ(qp_state(rig), QP_STATE_SEND_ERROR);
 	rig_deliver(rig, 1);
 	CHECK_EQ(rig_receive(rig), 1);
-	CHECK_EQ(OP0(rig, resume), 0);
+	CHECK_EQ(CONTROL0(rig, resume), 0);
 	check_whole(rig);
 }
 
@@ -70,7 +71,7 @@ MOCK_TEST(no_slot_is_lost_or_doubled_by_any_reset_or_rebuild)
 			check_whole(rig); /* without waiting for the old QP to go */
 			rig_dispose(rig, parked);
 		} else {
-			CHECK_EQ(OP0(rig, reset), 0);
+			CHECK_EQ(CONTROL0(rig, reset), 0);
 		}
 		check_whole(rig);
 		CHECK_EQ(rig->device->identity.address.qpn != qpn, rebuilds);
@@ -83,21 +84,21 @@ MOCK_TEST(a_drain_waits_for_the_last_wqe_unless_none_ever_comes)
 {
 	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
 
-	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+	CHECK_EQ(CONTROL0(rig, drain), -EINPROGRESS);
 	CHECK(!rig_has_event(rig));
-	CHECK_EQ(OP0(rig, drain), 0);
-	CHECK_EQ(OP0(rig, reset), 0);
+	CHECK_EQ(CONTROL0(rig, drain), 0);
+	CHECK_EQ(CONTROL0(rig, reset), 0);
 
 	mock.omits_last_wqe_event = true;
-	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+	CHECK_EQ(CONTROL0(rig, drain), -EINPROGRESS);
 	rig->now_ns += NS_PER_S;
-	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+	CHECK_EQ(CONTROL0(rig, drain), -EINPROGRESS);
 
 	mock.devices[MOCK_IB].attr.vendor_id = SOFT_ROCE_VENDOR;
 	rig = rig_open(IB_HOST, DEFAULTS);
-	CHECK_EQ(OP0(rig, drain), -EINPROGRESS);
+	CHECK_EQ(CONTROL0(rig, drain), -EINPROGRESS);
 	rig->now_ns += 10 * NS_PER_MS;
-	CHECK_EQ(OP0(rig, drain), 0);
+	CHECK_EQ(CONTROL0(rig, drain), 0);
 }
 
 MOCK_TEST(buffers_in_the_srq_outlive_a_reset_and_a_rebuild)
@@ -108,7 +109,7 @@ MOCK_TEST(buffers_in_the_srq_outlive_a_reset_and_a_rebuild)
 
 	mock.receive_calls = 0;
 	CHECK_EQ(rig_drain(rig), 0);
-	CHECK_EQ(OP0(rig, reset), 0);
+	CHECK_EQ(CONTROL0(rig, reset), 0);
 	CHECK_EQ(rig_drain(rig), 0);
 	first = rig_rebuild(rig);
 	CHECK(mock.receive_calls == 0 && mock.srqs_made == 1);
@@ -146,8 +147,8 @@ MOCK_TEST(slots_of_a_qp_that_will_not_stop_are_kept_until_it_is_destroyed)
 		struct parked_queue *parked;
 
 		mock.refused_states = 1u << IBV_QPS_ERR | 1u << IBV_QPS_RESET;
-		CHECK_EQ(OP0(rig, drain), -ETIMEDOUT);
-		CHECK_EQ(OP0(rig, reset), -ETIMEDOUT);
+		CHECK_EQ(CONTROL0(rig, drain), -ETIMEDOUT);
+		CHECK_EQ(CONTROL0(rig, reset), -ETIMEDOUT);
 		parked = rig_rebuild(rig);
 		CHECK_EQ(mock_posted_receives(rig->qp), RIG_SLOTS - RIG_RX_DEPTH);
 		rig_dispose(rig, parked);
@@ -163,7 +164,7 @@ MOCK_TEST(a_rebuild_that_is_granted_less_changes_nothing)
 	struct parked_queue *parked;
 
 	mock.srq_grant = RIG_RX_DEPTH - 1;
-	CHECK_EQ(OP(rig, rebuild, &parked), -ENOSPC);
+	CHECK_EQ(CONTROL(rig, rebuild, &parked), -ENOSPC);
 	check_whole(rig);
 }
 
@@ -179,7 +180,7 @@ MOCK_TEST(an_idle_receiver_learns_that_its_qp_has_failed)
 		CHECK_EQ(rig_receive(rig), 0);
 		CHECK(mock.receive_calls == 0 && !rig_has_event(rig));
 		CHECK_EQ(rig_drain(rig), 0);
-		CHECK_EQ(OP0(rig, reset), 0);
+		CHECK_EQ(CONTROL0(rig, reset), 0);
 		check_whole(rig);
 		rig_close(rig);
 	}
@@ -217,7 +218,7 @@ static int refresh_after(struct rig *rig, enum ibv_event_type type)
 {
 	rig_port_event(rig, type, 1);
 	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_ADDRESS_CHANGE);
-	return OP0(rig, refresh);
+	return CONTROL0(rig, refresh);
 }
 
 MOCK_TEST(a_port_that_returns_needs_new_paths)
@@ -228,12 +229,12 @@ MOCK_TEST(a_port_that_returns_needs_new_paths)
 	mock_port(MOCK_IB, 1)->attr.state = IBV_PORT_DOWN;
 	rig_port_event(rig, IBV_EVENT_PORT_ERR, 1);
 	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_PORT_DOWN);
-	CHECK(OP(rig, query, &state) == 0 && !state.port_up);
+	CHECK(CONTROL(rig, query, &state) == 0 && !state.port_up);
 	mock_port(MOCK_IB, 1)->attr.state = IBV_PORT_ACTIVE;
 	rig_port_event(rig, IBV_EVENT_PORT_ACTIVE, 1);
 	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_PORT_UP);
-	CHECK_EQ(OP0(rig, refresh), REFRESH_NEW_PATHS);
-	CHECK_EQ(OP0(rig, refresh), REFRESH_UNCHANGED);
+	CHECK_EQ(CONTROL0(rig, refresh), REFRESH_NEW_PATHS);
+	CHECK_EQ(CONTROL0(rig, refresh), REFRESH_UNCHANGED);
 }
 
 MOCK_TEST(a_new_subnet_manager_lid_or_prefix_needs_new_paths)
@@ -266,7 +267,7 @@ MOCK_TEST(a_pkey_that_moves_is_followed_by_a_reset)
 	CHECK_EQ(refresh_after(rig, IBV_EVENT_PKEY_CHANGE), -EADDRNOTAVAIL);
 	port->pkeys[6] = 0x8005;
 	CHECK_EQ(refresh_after(rig, IBV_EVENT_PKEY_CHANGE), REFRESH_NEEDS_RESET);
-	CHECK_EQ(OP0(rig, reset), 0);
+	CHECK_EQ(CONTROL0(rig, reset), 0);
 	CHECK(mock_qp_attr(rig->qp).pkey_index == 6 && rig->device->identity.pkey_index == 6);
 }
 
@@ -302,7 +303,7 @@ MOCK_TEST(the_handle_of_a_probe_that_is_out_outlives_any_number_of_refreshes)
 	CHECK_EQ(OP(rig, post_send, &probe, 1, 0, &error), 1);
 	for (uint16_t lid = 30; lid < 35; lid++) {
 		mock_port(MOCK_IB, 1)->attr.lid = lid;
-		CHECK_EQ(OP0(rig, refresh), REFRESH_NEW_PATHS);
+		CHECK_EQ(CONTROL0(rig, refresh), REFRESH_NEW_PATHS);
 		CHECK_EQ(mock.handles, 2);
 	}
 	CHECK_EQ(mock_ah_attr(handle).dlid, 7);
@@ -313,7 +314,7 @@ MOCK_TEST(a_new_mtu_calls_for_a_reopen)
 	struct rig *rig = rig_open(ROCE_HOST, DEFAULTS);
 
 	mock_port(MOCK_ROCE, 1)->attr.active_mtu = IBV_MTU_4096;
-	CHECK_EQ(OP0(rig, refresh), -ENODEV);
+	CHECK_EQ(CONTROL0(rig, refresh), -ENODEV);
 }
 
 MOCK_TEST(a_lost_device_is_reported_once_however_it_shows)
@@ -329,10 +330,10 @@ MOCK_TEST(a_lost_device_is_reported_once_however_it_shows)
 		mock.is_removed = sign == 2;
 		CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_FATAL);
 		CHECK(!rig_has_event(rig) && !fd_is_readable(rig->device->event_fd));
-		CHECK_EQ(OP(rig, query, &state), -ENODEV);
-		CHECK_EQ(OP0(rig, refresh), -ENODEV);
+		CHECK_EQ(CONTROL(rig, query, &state), -ENODEV);
+		CHECK_EQ(CONTROL0(rig, refresh), -ENODEV);
 		if (mock.is_removed)
-			CHECK_EQ(OP0(rig, reset), -ENODEV);
+			CHECK_EQ(CONTROL0(rig, reset), -ENODEV);
 		rig_close(rig);
 	}
 }

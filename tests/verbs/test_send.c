@@ -183,8 +183,8 @@ MOCK_TEST(the_send_cq_holds_a_flush_of_every_unsignalled_send)
 
 static struct ibv_ah_attr handle_for(struct rig *rig, struct route route)
 {
-	OP(rig, destroy_path, &rig->path);
-	CHECK_EQ(OP(rig, create_path, &route, &rig->path), 0);
+	BLOCKING(rig, destroy_path, &rig->path);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &rig->path), 0);
 	return mock_ah_attr(rig->path.handle);
 }
 
@@ -203,7 +203,7 @@ MOCK_TEST(infiniband_paths_go_by_lid_with_a_grh_only_if_there_is_a_gid)
 	attr = handle_for(rig, route);
 	CHECK(attr.dlid == 40 && attr.is_global && attr.grh.dgid.raw[15] == 8);
 	route.address.lid = 0;
-	CHECK_EQ(OP(rig, create_path, &route, &path), -EDESTADDRREQ);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &path), -EDESTADDRREQ);
 }
 
 MOCK_TEST(roce_paths_carry_our_gid_and_settings)
@@ -217,9 +217,9 @@ MOCK_TEST(roce_paths_carry_our_gid_and_settings)
 	CHECK(attr.grh.traffic_class == 104 && attr.sl == 5 && attr.grh.hop_limit == 64);
 	CHECK_EQ(rig->path.qkey, 9);
 	mock_fail_after(0, ENODEV);
-	CHECK_EQ(OP(rig, create_path, &route, &path), -EHOSTUNREACH);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &path), -EHOSTUNREACH);
 	route.address.flags = 0;
-	CHECK_EQ(OP(rig, create_path, &route, &path), -EDESTADDRREQ);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &path), -EDESTADDRREQ);
 }
 
 MOCK_TEST(each_path_is_a_new_handle_so_none_keeps_an_old_mac)
@@ -229,9 +229,9 @@ MOCK_TEST(each_path_is_a_new_handle_so_none_keeps_an_old_mac)
 	struct device_path again;
 
 	handle_for(rig, route);
-	CHECK_EQ(OP(rig, create_path, &route, &again), 0);
+	CHECK_EQ(BLOCKING(rig, create_path, &route, &again), 0);
 	CHECK(again.handle != rig->path.handle && again.handle != rig->device->self->handle);
-	OP(rig, destroy_path, &again);
+	BLOCKING(rig, destroy_path, &again);
 }
 
 MOCK_TEST(a_probe_is_swallowed_but_an_empty_packet_to_oneself_is_not)

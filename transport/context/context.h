@@ -1,21 +1,23 @@
-/* What every layer of one endpoint shares: the time, the device, the accounts and the log. */
+/* What every layer of one endpoint shares: the time, the helper threads, the accounts and the log.
+ */
 #ifndef UDGRAM_CONTEXT_CONTEXT_H
 #define UDGRAM_CONTEXT_CONTEXT_H
 
-#include "transport/memory/domain.h"
+#include "transport/context/slice.h"
+#include "transport/support/log.h"
 #include "transport/support/random.h"
+#include "transport/support/worker.h"
 
 struct context {
-	struct domain *domain; /* NULL between losing a device and reopening it */
 	struct worker *worker;
 	struct clock clock;
 	uint64_t now_ns;
 	bool now_is_stale; /* the application has had control since the clock was read */
-	bool healthy;	   /* no recovery is under way, so a peer's silence is its own */
 	bool writable_due; /* a send that got -EAGAIN is worth trying again */
 	bool closing;	   /* udg_close() has been called; deliver no more */
 	bool wants_events;
 	struct random random;
+	struct slice slice;
 	struct list events;
 	struct udg_stats stats;
 	struct log log;
@@ -29,11 +31,6 @@ static inline uint64_t context_now(struct context *context)
 		context->now_is_stale = false;
 	}
 	return context->now_ns;
-}
-
-static inline struct device *context_device(const struct context *context)
-{
-	return context->domain ? context->domain->device : NULL;
 }
 
 static inline void context_count_outcome(struct context *context, enum udg_outcome outcome,

@@ -29,6 +29,9 @@
  * The caller runs run_command() on a helper thread and then calls the same operation again, as
  * often as it takes. Meanwhile it calls no other CONTROL operation, nor destroy_queues(), but may
  * call all the rest. If it calls shutdown(), the operation is abandoned and is not called again.
+ *
+ * During resume(), drain(), reset() and rebuild() the polls may find nothing. The device remembers
+ * what arm() asked for, and afterwards sets deadline_ns so that it is polled.
  */
 #define DEVICE_NEEDS_COMMAND (-ERESTART)
 
@@ -112,7 +115,7 @@ enum tx_status {
 };
 
 /*
- * Completions come in posting order. OK and FAILED vouch for every earlier send that has none of
+ * Completions come in posting order. OK and FAILED confirm every earlier send that has none of
  * its own, so a device may report just the newest of several good ones.
  */
 struct tx_completion {
@@ -262,15 +265,21 @@ struct device {
 	/* Both are fixed from open() to destroy(), and are -1 on a device that has none. */
 	int wake_fd;  /* readable once an armed wake-up fires, until take_wakeups() */
 	int event_fd; /* readable while next_event() has work */
-	/* When to call next_event() and both polls whatever the descriptors say, or TIME_NEVER. */
+	/*
+	 * When to call next_event() and both polls whatever the descriptors say, or TIME_NEVER.
+	 * start() and any operation on the loop's thread may change it.
+	 */
 	uint64_t deadline_ns;
+	/* What start() would have logged, for the caller to log as information. It may be empty. */
+	struct udg_error note;
 };
 
 /* A replaced QP with its CQs, and the receive slots that it never gave back. */
 struct parked_queue;
 
 struct device_ops {
-	/* BLOCKING. Creates the queues, posts receives and starts to answer other devices' resolve(). */
+	/* BLOCKING. Creates the queues, posts receives and starts to answer other devices'
+	 * resolve(). */
 	int (*start)(struct device *device, const struct queue_config *config,
 		     struct udg_error *error);
 
@@ -289,8 +298,7 @@ struct device_ops {
 	 * completes, after this call. So poll once more before sleeping.
 	 */
 	int (*arm)(struct device *device, uint32_t wake_flags);
-	/* Consumes and acknowledges what made wake_fd readable. Returns the wake_flags that fired.
-	 */
+	/* Consumes what made wake_fd readable, and returns the wake_flags that fired. */
 	uint32_t (*take_wakeups)(struct device *device);
 	bool (*next_event)(struct device *device, struct device_event *event);
 
@@ -339,18 +347,21 @@ struct device_ops {
 	int (*drain)(struct device *device);
 	/* CONTROL. RESET, then up to RTS. Unpolled completions may be lost, or may yet come. */
 	int (*reset)(struct device *device);
-	/* CONTROL. Puts a new QP and CQs in the place of the old. On failure nothing has changed. */
+	/* CONTROL. Puts a new QP and CQs in the place of the old. On failure nothing has changed.
+	 */
 	int (*rebuild)(struct device *device, struct parked_queue **parked);
 	/*
 	 * BLOCKING. After zero, the hardware touches nothing that was posted to that queue. After
 	 * an error it still may, for good: the QP has refused both RESET and destruction.
 	 */
 	int (*destroy_parked)(struct device *device, struct parked_queue *parked);
-	/* After zero from that, returns its slots to the pool and frees it. May follow shutdown(). */
+	/* After zero from that, returns its slots to the pool and frees it. May follow shutdown().
+	 */
 	void (*release_parked)(struct device *device, struct parked_queue *parked);
 
 	/*
-	 * Stops receiving, and frees the port for another endpoint. Afterwards only the BLOCKING
+	 * Stops delivering, and frees the port for another endpoint. It waits at most 10 ms for
+	 * that; the port is certain to be free only after destroy(). Afterwards only the BLOCKING
 	 * operations and release_parked() are called.
 	 */
 	void (*shutdown)(struct device *device);

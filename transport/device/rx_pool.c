@@ -35,10 +35,7 @@ void rx_pool_fini(struct rx_pool *pool)
 	*pool = (struct rx_pool){ 0 };
 }
 
-bool rx_pool_is_held(const struct rx_pool *pool)
+struct rx_pool *rx_pool_of(const struct udg_buffer *buffer)
 {
-	for (uint32_t i = 0; i < pool->slot_count; i++)
-		if (pool->slots[i].buffer.holds)
-			return true;
-	return false;
+	return buffer->recycle == recycle ? container_of(buffer, struct rx_slot, buffer)->pool : NULL;
 }

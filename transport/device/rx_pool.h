@@ -33,7 +33,7 @@ static inline struct rx_slot *rx_pool_take(struct rx_pool *pool)
 	return slot;
 }
 
-/* Whether the application still holds any slot. */
-bool rx_pool_is_held(const struct rx_pool *pool);
+/* The pool that a buffer is a slot of, or NULL if it is some other kind of buffer. */
+struct rx_pool *rx_pool_of(const struct udg_buffer *buffer);
 
 #endif

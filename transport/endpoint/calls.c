@@ -14,26 +14,68 @@ const char *udg_last_error(const struct udg_endpoint *endpoint)
 	return endpoint ? endpoint->last_error : "the endpoint is NULL";
 }
 
-int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *info)
+static struct udg_info describe(const struct udg_endpoint *endpoint, const struct rail *rail)
 {
-	const int result = endpoint_check_owner(endpoint);
+	const struct udg_config *config = &endpoint->settings.config;
+	const struct device *device = rail_device(rail);
+	const struct device_identity *identity = &device->identity;
+	const uint32_t max_message_size = endpoint->peers.config.max_message_size;
+	struct udg_info info = {
+		.backend = identity->backend,
+		.port = netaddr_port(&identity->bound),
+		.device_port = identity->device_port,
+		.gid_index = identity->gid_index,
+		.pkey_index = identity->pkey_index,
+		.mtu = device->caps.mtu,
+		.max_datagram_size =
+			MIN(device->caps.mtu - endpoint->peers.header_size, max_message_size),
+		.max_message_size = max_message_size,
+		.tx_depth = rail->ring.depth,
+		.rx_depth = device->limits.rx_depth,
+		.inline_size = device->limits.inline_size,
+		.signal_interval = rail->ring.max_signal_interval,
+		.post_batch = rail->ring.post_batch,
+		.max_held = endpoint->holds.limit,
+		.max_peers = config->max_peers,
+		.stall_timeout_ms = config->stall_timeout_ms,
+		.shared_receive_queue = device->limits.shared_receive_queue,
+		.faults_enabled = endpoint->faults != NULL,
+		.locked_bytes = device->caps.pins_memory ? rail_arena(rail)->length : 0,
+	};
 
-	if (result < 0)
-		return result;
-	if (endpoint->registrations)
-		reg_pool_limits(endpoint->registrations, &endpoint->info.registration_count,
-				&endpoint->info.registration_bytes);
-	return copy_out(endpoint, info, &endpoint->info, sizeof(*info), "udg_info");
+	memcpy(info.device, identity->name, sizeof(info.device));
+	memcpy(info.address, netaddr_text(&identity->bound).text, sizeof(info.address));
+	if (rail_registrations(rail))
+		reg_pool_limits(rail_registrations(rail), &info.registration_count,
+				&info.registration_bytes);
+	return info;
 }
 
-int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_address *address)
+int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *out)
 {
 	const int result = endpoint_check_owner(endpoint);
+	struct udg_info info;
 
 	if (result < 0)
 		return result;
-	return copy_out(endpoint, address, &endpoint->raw_address, sizeof(*address),
-			"udg_raw_address");
+	info = describe(endpoint, rails_first(&endpoint->rails));
+	return copy_out(endpoint, out, &info, sizeof(info), "udg_info");
+}
+
+int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_address *out)
+{
+	const int result = endpoint_check_owner(endpoint);
+	const struct device_identity *identity;
+	struct udg_raw_address address;
+
+	if (result < 0)
+		return result;
+	identity = &rail_device(rails_first(&endpoint->rails))->identity;
+	address = (struct udg_raw_address){ .qpn = identity->address.qpn,
+					    .lid = identity->address.lid,
+					    .qkey = identity->qkey };
+	memcpy(address.gid, identity->address.gid, sizeof(address.gid));
+	return copy_out(endpoint, out, &address, sizeof(address), "udg_raw_address");
 }
 
 int udg_stats_get(struct udg_endpoint *endpoint, struct udg_stats *out)
@@ -44,23 +86,34 @@ int udg_stats_get(struct udg_endpoint *endpoint, struct udg_stats *out)
 	if (result < 0)
 		return result;
 	stats = &endpoint->context.stats;
-	stats->tx_outstanding = tx_outstanding(&endpoint->ring);
+	stats->tx_outstanding = 0;
+	stats->parked = 0;
+	rails_for_each(rail, &endpoint->rails) {
+		stats->tx_outstanding = MAX(stats->tx_outstanding, tx_outstanding(&rail->ring));
+		stats->parked += rail->ring.parked;
+	}
 	stats->max_tx_outstanding = MAX(stats->max_tx_outstanding, stats->tx_outstanding);
 	stats->rx_held = endpoint->holds.count;
 	stats->log_lines_dropped = endpoint->context.log.dropped;
 	return copy_out(endpoint, out, stats, sizeof(*stats), "udg_stats");
 }
 
-int udg_report_get(struct udg_endpoint *endpoint, struct udg_report *report)
+int udg_report_get(struct udg_endpoint *endpoint, struct udg_report *out)
 {
 	const int result = endpoint_check_owner(endpoint);
+	const struct udg_report *latest = NULL;
 
 	if (result < 0)
 		return result;
-	if (endpoint->incident.report.cause == UDG_CAUSE_NONE)
+	rails_for_each(rail, &endpoint->rails) {
+		const struct udg_report *report = rail_report(rail);
+
+		if (report && (!latest || report->time_ns > latest->time_ns))
+			latest = report;
+	}
+	if (!latest)
 		return endpoint_fail(endpoint, -ENODATA, "there has been no fault to report");
-	return copy_out(endpoint, report, &endpoint->incident.report, sizeof(*report),
-			"udg_report");
+	return copy_out(endpoint, out, latest, sizeof(*latest), "udg_report");
 }
 
 int udg_log_set(struct udg_endpoint *endpoint, const char *levels)
@@ -98,8 +151,9 @@ int udg_memory_add(struct udg_endpoint *endpoint, const void *address, size_t le
 	if (result < 0)
 		return result;
 	endpoint_kick(endpoint);
-	return endpoint_result(
-		endpoint, reg_pool_add(endpoint->registrations, address, length, &endpoint->error));
+	return endpoint_result(endpoint,
+			       reg_pool_add(endpoint->messages.scheduler.pool.registrations,
+					    address, length, &endpoint->error));
 }
 
 int udg_memory_remove(struct udg_endpoint *endpoint, const void *address)
@@ -107,8 +161,9 @@ int udg_memory_remove(struct udg_endpoint *endpoint, const void *address)
 	const int result = endpoint_check_owner(endpoint);
 
 	/* By the time that close calls back, it has already let go of every region. */
-	if (result < 0 || !endpoint->registrations)
+	if (result < 0 || !endpoint->messages.scheduler.pool.registrations)
 		return result;
 	return endpoint_result(endpoint,
-			       reg_pool_remove(endpoint->registrations, address, &endpoint->error));
+			       reg_pool_remove(endpoint->messages.scheduler.pool.registrations,
+					       address, &endpoint->error));
 }

@@ -1,41 +1,26 @@
-/* Closing an endpoint. The order is what makes it safe, so it is all in one place. */
+#include "transport/endpoint/close.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "transport/context/event.h"
-#include "transport/endpoint/attach.h"
-#include "transport/endpoint/endpoint.h"
-#include "transport/queue/parking.h"
+#include "transport/endpoint/turn.h"
 
-/* When this returns, the hardware can no longer read any of the application's memory. */
-static void stop_device(struct udg_endpoint *endpoint)
+/* Afterwards the hardware can read none of the application's memory, and every send has ended. */
+static void close_rails(struct udg_endpoint *endpoint, uint64_t deadline_ns)
 {
-	struct tx_ring *ring = &endpoint->ring;
-
-	if (endpoint->context.domain) {
-		if (ring->store && ring->tail != ring->posted)
-			tx_ring_reap(ring); /* what is known to have left is not "unknown" */
-		attach_release(endpoint);
-		if (ring->store)
-			tx_ring_park(ring, NULL);
-	}
-	if (ring->store)
-		tx_ring_drop_pins(ring);
+	rails_for_each(rail, &endpoint->rails)
+		rail_shut_down(rail);
 	endpoint->messages.scheduler.pool.registrations = NULL;
-	reg_pool_destroy(endpoint->registrations);
-	endpoint->registrations = NULL;
-}
-
-static void settle_accounts(struct udg_endpoint *endpoint)
-{
 	if (endpoint->peers.context)
 		peers_fini(&endpoint->peers);
-	if (endpoint->ring.store)
-		tx_ring_fini(&endpoint->ring);
-	if (!endpoint->peers.context)
-		return; /* it never opened, so the application has never heard of it */
+	rails_for_each(rail, &endpoint->rails)
+		rail_close(rail, deadline_ns);
+}
 
-	endpoint_deliver_outcomes(endpoint);
+static void make_last_callbacks(struct udg_endpoint *endpoint)
+{
+	turn_deliver_outcomes(endpoint);
 	for (struct queued_event *unsaid; (unsaid = event_take(&endpoint->context));)
 		free(unsaid);
 	log_report_dropped(&endpoint->context.log);
@@ -59,26 +44,46 @@ static void free_endpoint(struct udg_endpoint *endpoint)
 
 void endpoint_destroy(struct udg_endpoint *endpoint)
 {
+	const uint64_t deadline_ns = worker_deadline_ns(endpoint->settings.config.linger_ms);
+
 	/* The device, the threads and the descriptors' state are the parent's. Touch none of it. */
 	if (endpoint->is_ours && !*endpoint->is_ours) {
 		if (endpoint->poller)
 			poller_abandon(endpoint->poller);
+		rails_fini(&endpoint->rails);
 		free_endpoint(endpoint);
 		return;
 	}
 	endpoint->context.closing = true;
 	endpoint->in_turn = true; /* so that the last callbacks cannot start one, or close again */
-	stop_device(endpoint);
-	settle_accounts(endpoint);
+	close_rails(endpoint, deadline_ns);
+	if (endpoint->peers.context) /* otherwise it never opened, and nobody has heard of it */
+		make_last_callbacks(endpoint);
 	holds_fini(&endpoint->holds);
+	rails_for_each(rail, &endpoint->rails)
+		rail_release(rail);
 	if (endpoint->poller)
 		poller_destroy(endpoint->poller);
 	if (endpoint->context.worker)
-		worker_close(endpoint->context.worker, endpoint->settings.config.linger_ms);
+		worker_close(endpoint->context.worker, deadline_ns);
+	rails_fini(&endpoint->rails);
 	if (endpoint->faults)
 		fault_plan_put(endpoint->faults);
 	messages_fini(&endpoint->messages);
 	free_endpoint(endpoint);
+}
+
+void endpoint_finish(void *client)
+{
+	struct udg_endpoint *endpoint = client;
+
+	if (endpoint->context.closing) {
+		endpoint_destroy(endpoint);
+		return;
+	}
+	/* A forked child has run the loop. Leave it, but keep the handle: it may yet be used. */
+	poller_abandon(endpoint->poller);
+	endpoint->poller = NULL;
 }
 
 void udg_close(struct udg_endpoint *endpoint)

@@ -1,8 +1,7 @@
-#include "transport/endpoint/drive.h"
-
+/* The calls that take an endpoint's turns on the application's own thread, and wait for them. */
 #include "transport/endpoint/endpoint.h"
 
-int drive_check(struct udg_endpoint *endpoint)
+static int drive_check(struct udg_endpoint *endpoint)
 {
 	const int result = endpoint_check_owner(endpoint);
 
@@ -12,14 +11,15 @@ int drive_check(struct udg_endpoint *endpoint)
 	return result;
 }
 
-uint64_t drive_deadline_ns(const struct udg_endpoint *endpoint, int timeout_ms)
+static uint64_t drive_deadline_ns(const struct udg_endpoint *endpoint, int timeout_ms)
 {
 	return timeout_ms < 0
 		       ? TIME_NEVER
 		       : clock_now(endpoint->context.clock) + (uint64_t)timeout_ms * NS_PER_MS;
 }
 
-int drive_until(struct udg_endpoint *endpoint, uint64_t limit_ns)
+/* After -ESHUTDOWN the endpoint is gone. */
+static int drive_until(struct udg_endpoint *endpoint, uint64_t limit_ns)
 {
 	const int result = poller_process(endpoint->poller, limit_ns);
 
@@ -43,7 +43,8 @@ int udg_poll(struct udg_endpoint *endpoint)
 
 	if (unlikely(result < 0))
 		return result;
-	endpoint->watch.armed = 0; /* nobody is listening for a wake-up now */
+	rails_for_each(rail, &endpoint->rails)
+		rail_disarm(rail); /* nobody is listening for a wake-up now */
 	return poller_spin(endpoint->poller);
 }
 
@@ -79,4 +80,59 @@ int udg_fd(struct udg_endpoint *endpoint)
 		return endpoint_fail(endpoint, result, "cannot make a descriptor: %s",
 				     error_text(result));
 	return result;
+}
+
+int udg_flush_start(struct udg_endpoint *endpoint, int timeout_ms)
+{
+	const int result = endpoint_check_open(endpoint);
+
+	if (result < 0)
+		return result;
+	if (endpoint->flush.wants_event)
+		return endpoint_fail(endpoint, -EALREADY,
+				     "a flush is under way; wait for its event");
+	endpoint->flush.wants_event = true;
+	endpoint->flush.deadline_ns = drive_deadline_ns(endpoint, timeout_ms);
+	flush_begin(&endpoint->flush);
+	endpoint_kick(endpoint);
+	return 0;
+}
+
+static int explain_late_flush(struct udg_endpoint *endpoint, int timeout_ms)
+{
+	const struct udg_stats *stats = &endpoint->context.stats;
+	uint32_t packets = 0;
+
+	rails_for_each(rail, &endpoint->rails)
+		packets += tx_outstanding(&rail->ring);
+	return endpoint_fail(endpoint, -ETIMEDOUT,
+			     "after %d ms, %llu messages have no outcome, %u peers are owed an "
+			     "acknowledgement and %u packets are in the send queue",
+			     timeout_ms,
+			     (unsigned long long)(stats->tx_messages - stats->tx_ok -
+						  stats->tx_unknown - stats->tx_failed),
+			     endpoint->peers.acks_owed, packets);
+}
+
+int udg_flush(struct udg_endpoint *endpoint, int timeout_ms)
+{
+	int result = drive_check(endpoint);
+	uint64_t deadline_ns;
+
+	if (result < 0)
+		return result;
+	deadline_ns = drive_deadline_ns(endpoint, timeout_ms);
+	endpoint->flush.blocking = true;
+	flush_begin(&endpoint->flush);
+	endpoint_kick(endpoint);
+	do {
+		result = drive_until(endpoint, deadline_ns);
+		if (result == -ESHUTDOWN)
+			return result;
+	} while (result >= 0 && !endpoint->flush.done &&
+		 clock_now(endpoint->context.clock) < deadline_ns);
+	endpoint->flush.blocking = false;
+	if (result < 0 || endpoint->flush.done)
+		return MIN(result, 0);
+	return explain_late_flush(endpoint, timeout_ms);
 }

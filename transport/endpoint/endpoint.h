@@ -4,12 +4,9 @@
 
 #include <errno.h>
 
-#include "transport/endpoint/flush.h"
 #include "transport/endpoint/holds.h"
 #include "transport/endpoint/host.h"
-#include "transport/endpoint/incident.h"
-#include "transport/endpoint/recovery.h"
-#include "transport/endpoint/watch.h"
+#include "transport/message/flush.h"
 #include "transport/message/messages.h"
 #include "transport/settings/settings.h"
 #include "transport/support/error.h"
@@ -18,30 +15,25 @@ struct udg_endpoint {
 	/* A page that reads as true here and as false in a forked child. */
 	const volatile bool *is_ours;
 	bool in_turn;
+	bool was_interrupted; /* the rails were attended to in the middle of this turn */
 	bool stop_requested;
-	bool sends_directly;	/* a plain datagram needs nothing of the message layer */
-	uint32_t receive_pause; /* turns that may yet skip a receive poll, the last being empty */
-	uint64_t reaped_at_message; /* rx_messages when a callback last had the ring emptied */
+	bool sends_directly;	     /* a plain datagram needs nothing of the message layer */
+	uint32_t receive_pause;	     /* turns that may skip the receive poll, after an empty one */
+	uint32_t reaped_in_callback; /* the delivery that last had a ring emptied for its replies */
 	const char *last_error;
 	struct poller *poller; /* NULL if the host takes the turns */
 
 	struct context context;
 	struct peers peers;
-	struct tx_ring ring;
-	struct watch watch;
-	struct recovery recovery;
+	struct rails rails;
 	struct flush flush;
 	struct messages messages;
 	struct holds holds;
-	struct reg_pool *registrations;
 
 	struct settings settings;
 	struct endpoint_host host;
 	struct fault_plan *faults; /* NULL if there is no fault device */
-	struct udg_info info;
-	struct udg_raw_address raw_address;
 	struct udg_error error;
-	struct incident incident;
 };
 
 /* For `return endpoint_fail(endpoint, -EINVAL, ...)`. */
@@ -97,11 +89,5 @@ static inline void endpoint_kick(struct udg_endpoint *endpoint)
 	else
 		endpoint->host.kick(endpoint->host.context);
 }
-
-/* close.c: all of udg_close(), once no turn is running. It takes a half-opened endpoint too. */
-void endpoint_destroy(struct udg_endpoint *endpoint);
-
-/* turn.c: calls on_sent for every message that has finished. */
-void endpoint_deliver_outcomes(struct udg_endpoint *endpoint);
 
 #endif

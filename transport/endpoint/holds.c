@@ -5,30 +5,19 @@
 void holds_init(struct holds *holds)
 {
 	list_init(&holds->buffers);
-	list_init(&holds->old_domains);
 }
 
-void holds_keep_domain(struct holds *holds, struct domain *domain)
-{
-	if (rx_pool_is_held(&domain->arena.rx_pool))
-		list_append(&holds->old_domains, &domain_get(domain)->lent);
-}
-
-/* All the holds on one buffer share one reference to it. */
+/* All the holds on one buffer share one reference to it, and one to the arena that it is in. */
 static void let_go(struct holds *holds, struct udg_buffer *buffer)
 {
+	struct domain *domain = domain_of_buffer(buffer);
+
 	buffer->holds = 0;
 	list_remove(&buffer->held);
 	holds->count--;
 	buffer_put(buffer);
-	list_for_each_safe(node, &holds->old_domains) {
-		struct domain *domain = container_of(node, struct domain, lent);
-
-		if (!rx_pool_is_held(&domain->arena.rx_pool)) {
-			list_remove(node);
-			domain_put(domain);
-		}
-	}
+	if (domain)
+		domain_put(domain);
 }
 
 void holds_fini(struct holds *holds)
@@ -57,6 +46,8 @@ int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
 					     "the receive pool cannot spare this message; release "
 					     "one, copy it, or raise receive_pool_bytes");
 		buffer_get(buffer);
+		if (domain_of_buffer(buffer))
+			domain_get(domain_of_buffer(buffer));
 		list_append(&endpoint->holds.buffers, &buffer->held);
 		endpoint->holds.count++;
 	}

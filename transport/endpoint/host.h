@@ -29,7 +29,4 @@ int endpoint_open(const struct udg_config *config, const struct endpoint_host *h
 struct poller_client endpoint_poller_client(struct udg_endpoint *endpoint);
 struct worker *endpoint_worker(struct udg_endpoint *endpoint);
 
-/* The device in use, with any fault device around it; NULL in the middle of a reopen. */
-struct device *endpoint_device(struct udg_endpoint *endpoint);
-
 #endif

@@ -4,8 +4,9 @@
 
 #include "transport/context/event.h"
 #include "transport/device/select.h"
-#include "transport/endpoint/attach.h"
-#include "transport/endpoint/endpoint.h"
+#include "transport/endpoint/close.h"
+#include "transport/endpoint/notices.h"
+#include "transport/endpoint/turn.h"
 #include "transport/support/text.h"
 
 /* The kernel clears this page in a child, so noticing a fork costs one load and needs no hook. */
@@ -21,6 +22,13 @@ static int map_fork_guard(struct udg_endpoint *endpoint, struct udg_error *error
 	*guard = true;
 	endpoint->is_ours = guard;
 	return 0;
+}
+
+struct poller_client endpoint_poller_client(struct udg_endpoint *endpoint)
+{
+	return (struct poller_client){
+		.turn = turn_take, .arm = turn_arm, .finish = endpoint_finish, .context = endpoint
+	};
 }
 
 static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
@@ -46,54 +54,32 @@ static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
 	return result < 0 ? error_set(error, result, "cannot poll: %s", error_text(result)) : 0;
 }
 
-static int set_up_device(struct udg_endpoint *endpoint, struct udg_error *error)
+static int set_up_rails(struct udg_endpoint *endpoint, struct udg_error *error)
 {
-	const struct udg_config *config = &endpoint->settings.config;
-	const struct domain_order order = attach_order(endpoint);
-	struct domain *domain;
-	int result = attach_open_domain(&order, &domain, error);
+	const struct rail_config config = { .device = endpoint->settings.device,
+					    .arena = endpoint->settings.arena,
+					    .open = endpoint->host.open_device,
+					    .faults = endpoint->faults,
+					    .settings = &endpoint->settings.config,
+					    .first_count = endpoint->host.first_count,
+					    .listener = notices_listener(endpoint) };
+	int result = rails_add(&endpoint->rails, &endpoint->context, config, error);
+	struct rail *rail = rails_first(&endpoint->rails);
 
-	if (result < 0 || (result = attach_domain(endpoint, domain, error)) < 0)
+	if (result < 0)
 		return result;
-	endpoint->holds.limit = domain->arena.max_held;
-	if (tx_ring_init(&endpoint->ring, &endpoint->context, config->signal_interval,
-			 config->post_batch, endpoint->host.first_count) < 0)
-		return error_set(error, -ENOMEM, "out of memory");
-	return 0;
-}
-
-static void on_registration_progress(void *context, const void *address, uint64_t done,
-				     uint64_t total)
-{
-	event_post(context,
-		   (struct udg_event){ .type = UDG_EVENT_MEMORY_PROGRESS,
-				       .memory = address,
-				       .done = done,
-				       .total = total },
-		   LOG_MEMORY, UDG_LOG_DEBUG, "registered %s of %s", size_text(done).text,
-		   size_text(total).text);
-}
-
-static int set_up_registrations(struct udg_endpoint *endpoint, struct udg_error *error)
-{
-	const struct udg_config *config = &endpoint->settings.config;
-	const struct reg_pool_config pool = { .max_count = config->registration_count,
-					      .max_bytes = config->registration_bytes,
-					      .log = &endpoint->context.log,
-					      .stats = &endpoint->context.stats,
-					      .on_progress = on_registration_progress,
-					      .context = &endpoint->context };
-
-	if (reg_pool_create(&pool, endpoint->context.domain, &endpoint->registrations) < 0)
-		return error_set(error, -ENOMEM, "out of memory");
-	endpoint->messages.scheduler.pool.registrations = endpoint->registrations;
+	endpoint->holds.limit = rail_arena(rail)->max_held;
+	endpoint->messages.scheduler.pool.registrations = rail_registrations(rail);
+	result = notices_watch_rail(endpoint, rail);
+	if (result < 0)
+		return error_set(error, result, "cannot watch the device: %s", error_text(result));
 	return 0;
 }
 
 static void set_up_peers(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
-	const struct device *device = context_device(&endpoint->context);
+	const struct device *device = rail_device(rails_first(&endpoint->rails));
 	const union netaddr *bound = &device->identity.bound;
 	const bool takes_both = bound->any.sa_family == AF_INET6 && netaddr_is_wildcard(bound);
 	struct peers_config peers = {
@@ -115,18 +101,22 @@ static void set_up_peers(struct udg_endpoint *endpoint)
 			 "receive_pool_bytes for more",
 			 size_text(peers.max_message_size).text,
 			 size_text(config->max_message_size).text);
-	peers_init(&endpoint->peers, &peers, &endpoint->ring, &endpoint->messages.listener);
+	peers_init(&endpoint->peers, &peers, rails_first(&endpoint->rails),
+		   &endpoint->messages.listener);
+	endpoint->peers.rails = &endpoint->rails;
 }
 
 static void say_what_was_opened(struct udg_endpoint *endpoint)
 {
-	const struct udg_info *info = &endpoint->info;
+	const struct device_identity *identity =
+		&rail_device(rails_first(&endpoint->rails))->identity;
 	const bool chose = endpoint->settings.config.backend == UDG_BACKEND_AUTO;
 
 	log_at(&endpoint->context.log, LOG_ENDPOINT, chose ? UDG_LOG_NOTICE : UDG_LOG_INFO,
-	       "using %s (%s) at %s%s", udg_backend_name(info->backend), info->device,
-	       info->address,
-	       chose && info->backend == UDG_BACKEND_UDP ? ", which no RDMA device serves" : "");
+	       "using %s (%s) at %s%s", udg_backend_name(identity->backend), identity->name,
+	       netaddr_text(&identity->bound).text,
+	       chose && identity->backend == UDG_BACKEND_UDP ? ", which no RDMA device serves"
+							     : "");
 }
 
 static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
@@ -144,15 +134,13 @@ static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
 	    (result = messages_init(&endpoint->messages, endpoint, config, &endpoint->peers,
 				    error)) < 0 ||
 	    (result = set_up_poller(endpoint, error)) < 0 ||
-	    (result = set_up_device(endpoint, error)) < 0 ||
-	    (result = set_up_registrations(endpoint, error)) < 0)
+	    (result = set_up_rails(endpoint, error)) < 0)
 		return result;
 	set_up_peers(endpoint);
-	watch_init(&endpoint->watch, config->stall_timeout_ms * NS_PER_MS);
-	recovery_init(&endpoint->recovery, config);
+	turn_init(endpoint);
+	endpoint->flush.pool = &endpoint->messages.scheduler.pool;
 	endpoint->sends_directly = !config->on_sent && !(config->flags & UDG_COALESCE);
 	endpoint->context.wants_events = config->on_event;
-	attach_describe(endpoint);
 	say_what_was_opened(endpoint);
 	return 0;
 }
@@ -173,7 +161,6 @@ int endpoint_open(const struct udg_config *config, const struct endpoint_host *h
 	endpoint->last_error = "no call has failed";
 	endpoint->context.clock = host->clock;
 	endpoint->context.now_is_stale = true;
-	endpoint->context.healthy = true;
 	random_init(&endpoint->context.random, host->seed);
 	list_init(&endpoint->context.events);
 	holds_init(&endpoint->holds);
@@ -201,9 +188,4 @@ int udg_open(const struct udg_config *config, struct udg_endpoint **endpoint,
 struct worker *endpoint_worker(struct udg_endpoint *endpoint)
 {
 	return endpoint->context.worker;
-}
-
-struct device *endpoint_device(struct udg_endpoint *endpoint)
-{
-	return context_device(&endpoint->context);
 }

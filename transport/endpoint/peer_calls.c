@@ -142,7 +142,8 @@ int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id id, struct udg_
 	if (result < 0)
 		return result;
 	datagram_size = peer->mtu ? peer->mtu - endpoint->peers.header_size
-				  : endpoint->info.max_datagram_size;
+				  : rail_device(rails_first(&endpoint->rails))->caps.mtu -
+					    endpoint->peers.header_size;
 	info = (struct udg_peer_info){
 		.state = (enum udg_peer_state)peer->state,
 		.max_datagram_size = MIN(datagram_size, peer->max_message_size),

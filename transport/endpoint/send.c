@@ -35,7 +35,7 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 {
 	const size_t max_length =
 		MIN(peer->mtu - endpoint->peers.header_size, peer->max_message_size);
-	const uint32_t room = tx_room_for_data(&endpoint->ring);
+	const uint32_t room = tx_room_for_data(&endpoint->peers.rail->ring);
 	const bool overfills = count > room;
 	size_t sent;
 
@@ -44,11 +44,11 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 		return 0;
 	if (overfills)
 		count = room -
-			count_stragglers(&endpoint->ring, room,
+			count_stragglers(&endpoint->peers.rail->ring, room,
 					 endpoint->peers.header_size + (uint32_t)messages->length);
 	sent = datagram_write_run(&endpoint->peers, peer, messages, count);
 	if (overfills && sent == count)
-		tx_ring_stop(&endpoint->ring);
+		tx_ring_stop(&endpoint->peers.rail->ring);
 	endpoint->context.stats.tx_packets += sent;
 	count_accepted(endpoint, peer, sent, sent * messages->length);
 	return sent;
@@ -72,7 +72,7 @@ static int check_flags(struct udg_endpoint *endpoint, const struct peer *peer,
 			"a zero-copy send needs on_sent, to say when its memory is free");
 	if (flags & UDG_SEND_IMMEDIATE &&
 	    (!endpoint->peers.config.raw ||
-	     !endpoint->ring.store->domain->device->caps.has_immediate))
+	     !rail_device(rails_first(&endpoint->rails))->caps.has_immediate))
 		return endpoint_fail(endpoint, -EOPNOTSUPP,
 				     "immediate data needs a raw endpoint on verbs");
 	return 0;
@@ -113,7 +113,7 @@ static int64_t check_length(struct udg_endpoint *endpoint, const struct peer *pe
 static int no_room(struct udg_endpoint *endpoint)
 {
 	endpoint->last_error =
-		endpoint->context.healthy
+		rail_is_working(endpoint->peers.rail)
 			? "there is no room for the message now; on_writable will follow"
 			: "the send queue is being recovered; on_writable will follow";
 	return -EAGAIN;
@@ -146,11 +146,12 @@ static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
  */
 static void make_room_for_replies(struct udg_endpoint *endpoint)
 {
-	struct tx_ring *ring = &endpoint->ring;
+	struct tx_ring *ring = &endpoint->peers.rail->ring;
 
-	if (ring->paused || endpoint->reaped_at_message == endpoint->context.stats.rx_messages)
+	if (ring->paused ||
+	    endpoint->reaped_in_callback == endpoint->messages.demux.delivery.callbacks)
 		return;
-	endpoint->reaped_at_message = endpoint->context.stats.rx_messages;
+	endpoint->reaped_in_callback = endpoint->messages.demux.delivery.callbacks;
 	tx_ring_post(ring);
 	tx_ring_reap(ring);
 }
@@ -165,9 +166,10 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 
 	if (unlikely(!peer || !peer->mtu))
 		return send_checked(endpoint, peer, messages);
-	if (endpoint->in_turn && (endpoint->ring.stopped || !tx_room_for_data(&endpoint->ring)))
+	if (endpoint->in_turn &&
+	    (endpoint->peers.rail->ring.stopped || !tx_room_for_data(&endpoint->peers.rail->ring)))
 		make_room_for_replies(endpoint);
-	if (likely(endpoint->sends_directly && !endpoint->ring.stopped &&
+	if (likely(endpoint->sends_directly && !endpoint->peers.rail->ring.stopped &&
 		   !tx_scheduler_has_unreliable(peer)))
 		sent = send_plain(endpoint, peer, messages, count);
 	else if (scheduler->coalesces &&
@@ -194,7 +196,7 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
 			if (tx_scheduler_has_work(&endpoint->messages.scheduler))
 				tx_scheduler_pump(&endpoint->messages.scheduler);
-			tx_ring_post(&endpoint->ring);
+			tx_ring_post(&endpoint->peers.rail->ring);
 		}
 		endpoint_kick(endpoint);
 	}

@@ -1,13 +1,20 @@
-/* One turn of an endpoint: everything that it does by itself happens here, in this order. */
+#include "transport/endpoint/turn.h"
+
 #include <stdlib.h>
 
 #include "transport/context/event.h"
-#include "transport/endpoint/endpoint.h"
 #include "transport/peer/contact.h"
 
-#define RECEIVE_BATCH 32u
 #define RECEIVE_PAUSE_TURNS 7u
-#define DEVICE_EVENTS_PER_TURN 256u
+
+/* The watchdog looks 16 times in a timeout, and slow callbacks should delay no look by much. */
+#define SLICES_PER_STALL_TIMEOUT 128u
+#define MIN_SLICE_NS (500 * NS_PER_US)
+
+/* An application that suddenly turns slow is noticed only when a slice ends, so it is bounded. */
+#define MAX_SLICE_CALLBACKS 32u
+
+/* ---- Sending and receiving -------------------------------------------------------------- */
 
 /* Control packets go first: they are few, and data waits on them. */
 static void send_waiting(struct udg_endpoint *endpoint)
@@ -18,73 +25,63 @@ static void send_waiting(struct udg_endpoint *endpoint)
 		peers_send_owed(&endpoint->peers);
 	if (tx_scheduler_has_work(&endpoint->messages.scheduler))
 		tx_scheduler_pump(&endpoint->messages.scheduler);
-	tx_ring_post(&endpoint->ring);
+	rails_for_each(rail, &endpoint->rails)
+		tx_ring_post(&rail->ring);
 }
 
-/* Returns whether it left some for the next turn. */
-static bool take_device_events(struct udg_endpoint *endpoint, struct device *device)
+static uint32_t receive(struct udg_endpoint *endpoint, struct rail *rail, uint32_t budget)
 {
-	struct device_event event;
-
-	for (uint32_t i = 0; i < DEVICE_EVENTS_PER_TURN; i++) {
-		if (!device->ops->next_event(device, &event))
-			return false;
-		if (event.type == DEVICE_EVENT_RESOLVED)
-			search_resolved(&endpoint->peers, &event);
-		else
-			recovery_device_event(endpoint, event.type);
-	}
-	return true;
-}
-
-static uint32_t receive(struct udg_endpoint *endpoint, struct device *device, uint32_t budget)
-{
-	struct rx_train trains[RECEIVE_BATCH];
 	uint32_t packets = 0;
 
 	while (packets < budget && !endpoint->context.closing) {
-		const uint32_t wanted = MIN(budget - packets, RECEIVE_BATCH);
-		const int count = device->ops->poll_receive(device, trains, wanted);
+		const uint32_t wanted = MIN(budget - packets, RAIL_RECEIVE_BATCH);
+		const uint32_t count = rail_receive(rail, wanted);
 
-		if (unlikely(count < 0))
-			recovery_cq_failed(endpoint, count);
-		if (count <= 0)
+		if (count == 0)
 			break;
-		packets += rx_demux_take(&endpoint->messages.demux, trains, (uint32_t)count);
+		packets += rx_demux_take(&endpoint->messages.demux, rail->received.trains, count);
+		rail_receive_done(rail);
 		send_waiting(endpoint);
-		if ((uint32_t)count < wanted)
+		if (count < wanted)
 			break;
 	}
 	return packets;
 }
 
-static void poll_device(struct udg_endpoint *endpoint, struct device *device,
-			const struct poller_turn *turn, struct poller_result *result)
+static uint32_t readiness_of(const struct poller_turn *turn)
 {
-	const bool was_stopped = endpoint->ring.stopped;
+	return (turn->ready & 1u << POLLER_SOURCE_WAKE ? RAIL_WOKEN : 0) |
+	       (turn->ready & 1u << POLLER_SOURCE_EVENTS ? RAIL_HAS_EVENTS : 0);
+}
+
+static void poll_rail(struct udg_endpoint *endpoint, struct rail *rail,
+		      const struct poller_turn *turn, struct poller_result *result)
+{
+	const bool was_stopped = rail->ring.stopped;
+	const struct rail_progress progress = rail_poll(rail, readiness_of(turn));
 	uint32_t packets;
 
-	if (unlikely(turn->ready & 1u << POLLER_SOURCE_EVENTS ||
-		     turn->now_ns >= device->deadline_ns))
-		result->again = take_device_events(endpoint, device);
-	result->work = watch_poll(endpoint, turn);
+	result->work += progress.completions;
+	result->again |= progress.again;
 	/* A sender that is held back only by its own queue need not look for packets every time. */
-	if (result->work && was_stopped && !endpoint->ring.stopped && endpoint->receive_pause &&
+	if (progress.completions && was_stopped && !rail->ring.stopped && endpoint->receive_pause &&
 	    !turn->ready) {
 		endpoint->receive_pause--;
 		return;
 	}
-	packets = receive(endpoint, device, turn->budget);
+	packets = receive(endpoint, rail, turn->budget);
 	endpoint->receive_pause = packets ? 0 : RECEIVE_PAUSE_TURNS;
 	result->work += packets;
 }
 
+/* ---- Timers ----------------------------------------------------------------------------- */
+
 static uint64_t message_deadline_ns(const struct udg_endpoint *endpoint)
 {
 	const uint64_t peers_ns = timers_next_ns(&endpoint->peers.timers);
-	const uint64_t tx_scheduler_ns = timers_next_ns(&endpoint->messages.scheduler.timers);
+	const uint64_t scheduler_ns = timers_next_ns(&endpoint->messages.scheduler.timers);
 
-	return MIN(MIN(peers_ns, tx_scheduler_ns), endpoint->messages.demux.pool.sweep_ns);
+	return MIN(MIN(peers_ns, scheduler_ns), endpoint->messages.demux.pool.sweep_ns);
 }
 
 static void run_timers(struct udg_endpoint *endpoint)
@@ -95,13 +92,17 @@ static void run_timers(struct udg_endpoint *endpoint)
 		rx_memory_sweep(&endpoint->messages.demux.pool);
 }
 
-void endpoint_deliver_outcomes(struct udg_endpoint *endpoint)
+/* ---- Callbacks -------------------------------------------------------------------------- */
+
+void turn_deliver_outcomes(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
 	struct udg_sent sent;
 
-	while (tx_pool_next_outcome(&endpoint->messages.scheduler.pool, &sent))
+	while (tx_pool_next_outcome(&endpoint->messages.scheduler.pool, &sent)) {
 		config->on_sent(endpoint, &sent, config->user);
+		slice_spend(&endpoint->context.slice, 1);
+	}
 }
 
 static void deliver_events(struct udg_endpoint *endpoint)
@@ -131,7 +132,7 @@ static void tell_application(struct udg_endpoint *endpoint)
 	const struct udg_config *config = &endpoint->settings.config;
 
 	deliver_events(endpoint);
-	endpoint_deliver_outcomes(endpoint);
+	turn_deliver_outcomes(endpoint);
 	if (!endpoint->context.writable_due || endpoint->context.closing)
 		return;
 	endpoint->context.writable_due = false;
@@ -140,38 +141,91 @@ static void tell_application(struct udg_endpoint *endpoint)
 		config->on_writable(endpoint, config->user);
 }
 
-static uint64_t next_deadline_ns(const struct udg_endpoint *endpoint)
+/*
+ * Between two slow callbacks, the rails get their part of a turn. Peers' timers do not run, since
+ * their answers may be among the packets that have yet to be read.
+ */
+static void attend_to_rails(struct slice *slice, uint64_t now_ns)
 {
-	const struct device *device = context_device(&endpoint->context);
-	uint64_t deadline_ns = MIN(endpoint->watch.dog.due_ns, endpoint->recovery.deadline_ns);
+	struct udg_endpoint *endpoint = container_of(slice, struct udg_endpoint, context.slice);
 
-	deadline_ns = MIN(deadline_ns, message_deadline_ns(endpoint));
-	if (device)
-		deadline_ns = MIN(deadline_ns, device->deadline_ns);
-	if (endpoint->flush.wants_event)
-		deadline_ns = MIN(deadline_ns, endpoint->flush.deadline_ns);
-	return deadline_ns;
+	if (endpoint->context.closing)
+		return;
+	endpoint->context.now_ns = now_ns;
+	endpoint->was_interrupted = true;
+	worker_collect(endpoint->context.worker);
+	rails_for_each(rail, &endpoint->rails) {
+		(void)rail_poll(rail, RAIL_HAS_EVENTS);
+		(void)rail_recover(rail);
+		tx_ring_post(&rail->ring);
+		(void)rail_end_turn(rail);
+	}
+	deliver_events(endpoint);
 }
 
-static struct poller_result take_turn(void *client, const struct poller_turn *turn)
+/* ---- The turn --------------------------------------------------------------------------- */
+
+void turn_init(struct udg_endpoint *endpoint)
+{
+	const struct udg_config *config = &endpoint->settings.config;
+	const uint64_t share_ns = config->stall_timeout_ms * NS_PER_MS / SLICES_PER_STALL_TIMEOUT;
+	const uint32_t max_size = config->on_receive_burst ? DELIVERY_BURST : MAX_SLICE_CALLBACKS;
+
+	/* Single callbacks start as if slow. Bursts start whole, as the application expects. */
+	endpoint->context.slice = (struct slice){ .size = config->on_receive_burst ? max_size : 1,
+						  .max_size = max_size,
+						  .limit_ns = MAX(share_ns, MIN_SLICE_NS),
+						  .clock = endpoint->context.clock,
+						  .attend = attend_to_rails };
+	slice_begin_turn(&endpoint->context.slice, 0);
+}
+
+static uint64_t count_posts(const struct udg_endpoint *endpoint)
+{
+	uint64_t posts = 0;
+
+	rails_for_each(rail, &endpoint->rails)
+		posts += rail->ring.posted;
+	return posts;
+}
+
+/* Works out when the next turn is due. */
+static void end_turn(struct udg_endpoint *endpoint, struct poller_result *result)
+{
+	result->deadline_ns =
+		MIN(message_deadline_ns(endpoint), flush_deadline_ns(&endpoint->flush));
+	rails_for_each(rail, &endpoint->rails) {
+		result->again |= rail_end_turn(rail);
+		result->deadline_ns = MIN(result->deadline_ns, rail_deadline_ns(rail));
+	}
+	result->again |= has_news(endpoint) || endpoint->was_interrupted;
+	result->finished = endpoint->context.closing;
+	endpoint->was_interrupted = false;
+	endpoint->context.now_is_stale = true;
+	endpoint->in_turn = false;
+}
+
+struct poller_result turn_take(void *client, const struct poller_turn *turn)
 {
 	struct udg_endpoint *endpoint = client;
 	struct context *context = &endpoint->context;
 	struct poller_result result = { .finished = !*endpoint->is_ours };
-	const uint64_t posted = endpoint->ring.posted;
+	const uint64_t posts = count_posts(endpoint);
 
 	if (unlikely(result.finished))
 		return result;
 	endpoint->in_turn = true;
 	context->now_ns = turn->now_ns;
 	context->now_is_stale = false;
+	slice_begin_turn(&context->slice, turn->now_ns);
 
 	if (unlikely(turn->ready & 1u << POLLER_SOURCE_JOBS))
 		worker_collect(context->worker);
-	if (likely(context->domain))
-		poll_device(endpoint, context->domain->device, turn, &result);
-	if (unlikely(recovery_is_due(&endpoint->recovery, &endpoint->ring)) && !context->closing)
-		result.again |= recovery_run(endpoint);
+	rails_for_each(rail, &endpoint->rails) {
+		poll_rail(endpoint, rail, turn, &result);
+		if (likely(!context->closing))
+			result.again |= rail_recover(rail);
+	}
 	if (unlikely(turn->now_ns >= message_deadline_ns(endpoint)))
 		run_timers(endpoint);
 	if (has_news(endpoint)) {
@@ -180,42 +234,20 @@ static struct poller_result take_turn(void *client, const struct poller_turn *tu
 	}
 	send_waiting(endpoint);
 	if (unlikely(flush_is_active(&endpoint->flush)) && !context->closing)
-		result.again |= flush_run(endpoint);
+		result.again |= flush_run(&endpoint->flush);
 	if (unlikely(!list_is_empty(&endpoint->peers.removed)))
 		peers_free_removed(&endpoint->peers);
-	watch_start(endpoint);
 
 	/* What was posted may have completed already, and has yet to be armed for if it has not. */
-	result.again |= endpoint->ring.posted != posted || has_news(endpoint) ||
-			recovery_has_news(&endpoint->recovery, &endpoint->ring);
-	result.deadline_ns = next_deadline_ns(endpoint);
-	result.finished = context->closing;
-	context->now_is_stale = true;
-	endpoint->in_turn = false;
+	result.again |= count_posts(endpoint) != posts;
+	end_turn(endpoint, &result);
 	return result;
 }
 
-static void arm(void *client)
-{
-	watch_arm(client);
-}
-
-static void finish(void *client)
+void turn_arm(void *client)
 {
 	struct udg_endpoint *endpoint = client;
 
-	if (endpoint->context.closing) {
-		endpoint_destroy(endpoint);
-		return;
-	}
-	/* A forked child has run the loop. Leave it, but keep the handle: it may yet be used. */
-	poller_abandon(endpoint->poller);
-	endpoint->poller = NULL;
-}
-
-struct poller_client endpoint_poller_client(struct udg_endpoint *endpoint)
-{
-	return (struct poller_client){
-		.turn = take_turn, .arm = arm, .finish = finish, .context = endpoint
-	};
+	rails_for_each(rail, &endpoint->rails)
+		rail_arm(rail);
 }

@@ -70,6 +70,7 @@ static const struct metric metrics[] = {
 	COUNTER(registration_evictions, "Registrations evicted to make room."),
 	COUNTER(registration_failures, "Attempts to register that the device refused."),
 	COUNTER(log_lines_dropped, "Log lines dropped by the rate limit."),
+	COUNTER(leaked_bytes, "Memory of queues that the device would neither reset nor destroy."),
 };
 
 _Static_assert(offsetof(struct udg_stats, tx_messages) + ARRAY_SIZE(metrics) * sizeof(uint64_t) ==

@@ -77,6 +77,9 @@ static void print_text(struct text *text, const struct udg_report *report)
 		    report->head - report->tail, report->tx_depth, report->head, report->tail);
 	print_oldest(text, report);
 	text_printf(text, "  state:       QP %s, port %s\n", report->qp_state, report->port_state);
+	if (report->error_status || report->vendor_err)
+		text_printf(text, "  failed send: status %u, vendor error 0x%x\n",
+			    report->error_status, report->vendor_err);
 	text_printf(text, "  direct poll: found %u completion%s\n", report->polled,
 		    report->polled == 1 ? "" : "s");
 	text_printf(text, "  probe:       %s\n",
@@ -140,6 +143,8 @@ static void print_json(struct text *text, const struct udg_report *report)
 	json_number(text, "tx_depth", report->tx_depth);
 	json_number(text, "oldest_length", report->oldest_length);
 	json_string(text, "oldest_peer", report->oldest_peer);
+	json_number(text, "error_status", report->error_status);
+	json_number(text, "vendor_err", report->vendor_err);
 	json_number(text, "polled", report->polled);
 	json_string(text, "probe",
 		    report->probe == UDG_PROBE_UNANSWERED ? "unanswered" : "not-needed");

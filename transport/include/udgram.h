@@ -114,6 +114,7 @@ struct udg_sent {
 	 * Zero if the outcome is OK. Otherwise -ECANCELED (a recovery, a removed peer or close),
 	 * -EIO (the device refused it), -EHOSTUNREACH (never resolved), -ETIMEDOUT (silent peer),
 	 * -ECONNRESET (it restarted, or forgot us) or -EMSGSIZE (the peer turned out to take less).
+	 * From udg_close() alone, -EBUSY: a hung adapter may still read the lent bytes.
 	 */
 	int32_t error;
 };
@@ -541,6 +542,7 @@ struct udg_stats {
 	uint64_t registration_failures;
 
 	uint64_t log_lines_dropped;
+	uint64_t leaked_bytes; /* of queues that the device would neither reset nor destroy */
 };
 
 UDG_API int udg_stats_get(struct udg_endpoint *endpoint, struct udg_stats *stats);
@@ -598,6 +600,9 @@ struct udg_report {
 	enum udg_probe_result probe;
 	uint32_t history_count;
 	const struct udg_flight_entry *history; /* oldest first */
+	/* Of the failed send that led to the fault; both zero if there was none. */
+	uint32_t error_status; /* an enum ibv_wc_status on verbs, an errno on udp */
+	uint32_t vendor_err;
 };
 
 enum udg_format {

@@ -1,8 +1,9 @@
 /*
- * One opening of a device, with its arena: all that a reopen replaces.
+ * One opening of a device, with its arena: the protection domain that a reopen replaces.
  *
- * Paths, registrations, parked queues and jobs each hold a reference, because the device must
- * outlive them. The last one to go hands the device to a helper thread to be destroyed.
+ * Address handles, registrations, parked queues, held buffers and jobs each have a reference,
+ * because the device must outlive them. The last one to go hands the device to a helper thread to
+ * be destroyed.
  */
 #ifndef UDGRAM_MEMORY_DOMAIN_H
 #define UDGRAM_MEMORY_DOMAIN_H
@@ -16,25 +17,47 @@ struct domain {
 	struct device *device;
 	struct arena arena;
 	struct worker *worker;
+	uint8_t job_group;
 	uint32_t refs;	     /* changed on the loop's thread, or by an abandoned done() */
 	uint32_t busy_banks; /* one bit for each bank of the arena that a queue has */
-	bool retired;
-	uint32_t *census; /* if set, counted down when it has been destroyed */
+	bool is_retired;
+	int retire_error; /* the queues would not be destroyed */
+	bool is_leaked;
 	struct job teardown;
-	struct list lent; /* on the endpoint's list while it is kept only for held buffers */
 
-	/* Address handles are destroyed off the loop, a batch at a time. See queue/ah.c. */
-	struct job path_reaper;
-	struct ah *paths_to_reap;
-	struct ah *paths_being_reaped;
+	bool command_is_out;
+	struct job command;
+	struct job *after_command;
+
+	/* Address handles are destroyed off the loop, a batch at a time. See rail/ah.c. */
+	struct job ah_reaper;
+	struct ah *ahs_to_reap;
+	struct ah *ahs_being_reaped;
 };
 
-/* BLOCKING. Takes `device`, and destroys it on failure. The link has one reference. */
+/* BLOCKING. Takes `device`, and destroys it on failure. The domain has one reference. */
 int domain_create(struct device *device, const struct arena_request *request, struct worker *worker,
-		  struct domain **domain, struct udg_error *error);
+		  uint8_t job_group, struct domain **domain, struct udg_error *error);
 
-/* BLOCKING, after shutdown. Destroys the queues and unpins the arena, which stays mapped. */
-void domain_retire(struct domain *domain);
+/* BLOCKING. For a domain whose device would not start, and which nobody else has seen. */
+void domain_destroy_unused(struct domain *domain);
+
+void domain_submit(struct domain *domain, struct job *job);
+
+/* Has a helper thread call the device's run_command(). command_is_out is set until it returns. */
+void domain_start_command(struct domain *domain);
+
+/* Submits a job that destroys the queues, once no command can be using them. */
+void domain_submit_after_command(struct domain *domain, struct job *job);
+
+/* Shuts the device down, and drops the reference that the domain was created with. */
+void domain_shut_down(struct domain *domain);
+
+/*
+ * BLOCKING, after shutdown. Destroys the queues and unpins the arena, which stays mapped. After an
+ * error the hardware may still use the arena.
+ */
+int domain_retire(struct domain *domain);
 
 static inline struct domain *domain_get(struct domain *domain)
 {
@@ -44,5 +67,8 @@ static inline struct domain *domain_get(struct domain *domain)
 
 /* The device must have been shut down before the last reference goes. */
 void domain_put(struct domain *domain);
+
+/* The domain whose arena holds this buffer, or NULL if it is not a receive slot. */
+struct domain *domain_of_buffer(const struct udg_buffer *buffer);
 
 #endif

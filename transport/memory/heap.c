@@ -242,3 +242,8 @@ size_t heap_used(const struct heap *heap)
 {
 	return heap->used;
 }
+
+bool heap_contains(const struct heap *heap, const void *block)
+{
+	return (uintptr_t)block - (uintptr_t)heap->base < heap->length;
+}

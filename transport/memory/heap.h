@@ -5,6 +5,7 @@
 #ifndef UDGRAM_MEMORY_HEAP_H
 #define UDGRAM_MEMORY_HEAP_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct heap;
@@ -15,6 +16,8 @@ void heap_destroy(struct heap *heap);
 /* Constant time, aligned to 16 and not cleared. NULL if there is no room. */
 void *heap_alloc(struct heap *heap, size_t bytes);
 void heap_free(struct heap *heap, void *block);
+
+bool heap_contains(const struct heap *heap, const void *block);
 
 /* The largest request that an empty heap is sure to meet. */
 size_t heap_capacity(const struct heap *heap);

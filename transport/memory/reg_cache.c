@@ -7,6 +7,7 @@
 
 #define BATCH_CHUNKS 16u
 #define MISS_CHUNKS (BATCH_CHUNKS / 2) /* so that misses cannot starve a loading region */
+#define SMALL_REGION_WAIT_MS 20u /* for one chunk, so that the first send need not copy */
 #define MISSES_BEFORE_RETRY (1u << 18)
 #define REBUILD_RESERVE (256 * KIB) /* of locked memory, left for a new QP and CQs */
 
@@ -52,7 +53,6 @@ static struct reg_chunk *want(struct reg_region *region, size_t index)
 				     .domain = domain_get(cache->domain),
 				     .address = region->base + (index << region->chunk_shift),
 				     .length = reg_region_chunk_length(region, index) };
-	pthread_mutex_init(&chunk->lock, NULL);
 	list_append(&cache->wanted, &chunk->node);
 	cache->wanted_count++;
 	region->chunks[index] = chunk;
@@ -80,7 +80,6 @@ static void recycle(struct reg_chunk *chunk)
 {
 	take_from_region(chunk);
 	move_to(&chunk->cache->spare, chunk, CHUNK_DETACHED);
-	pthread_mutex_destroy(&chunk->lock);
 	domain_put(chunk->domain);
 }
 
@@ -344,7 +343,7 @@ struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct 
 		.lockable_bytes = lockable - MIN(lockable, REBUILD_RESERVE),
 		.config = *config,
 		.worker = domain->worker,
-		.batch.job = { .lane = JOB_LANE_DEVICE, .run = reg_batch_run, .done = batch_done },
+		.batch.job = { .lane = JOB_LANE_DEVICE, .group = domain->job_group, .run = reg_batch_run, .done = batch_done },
 	};
 	list_init(&cache->ready);
 	list_init(&cache->wanted);
@@ -358,16 +357,26 @@ struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct 
 	return cache;
 }
 
-void reg_cache_close(struct reg_cache *cache)
+/* Chunks that are still pinned are those that the hardware may read, so only they are awaited. */
+bool reg_cache_close(struct reg_cache *cache, uint64_t deadline_ns)
 {
-	list_for_each_safe(node, &cache->detached) {
-		reg_chunk_deregister(reg_chunk_of(node));
+	bool is_revoked = list_is_empty(&cache->detached);
+
+	list_for_each_safe(node, &cache->detached)
 		withdraw(reg_chunk_of(node));
+	while (!is_revoked) {
+		const bool is_last_batch = !cache->batch_is_out || list_is_empty(&cache->retired);
+
+		reg_cache_submit(cache);
+		if (!worker_await(cache->worker, &cache->batch.job, deadline_ns))
+			break;
+		is_revoked = is_last_batch;
 	}
 	domain_put(cache->domain);
 	cache->domain = NULL;
 	if (!cache->batch_is_out)
 		finish_closing(cache);
+	return is_revoked;
 }
 
 void reg_cache_set_domain(struct reg_cache *cache, struct domain *domain)
@@ -388,38 +397,20 @@ static size_t chunks_that_fit(const struct reg_region *region)
 	return amount.count;
 }
 
-/* Whatever stands in its way, the next batch tries again and deals with it. */
-static void register_at_once(struct reg_region *region)
-{
-	struct reg_cache *cache = region->cache;
-	struct reg_chunk *chunk;
-
-	if (cache->paused || !has_room(cache, cache->on_device, region->length))
-		return;
-	chunk = want(region, 0);
-	if (!chunk)
-		return;
-	reg_chunk_register(chunk);
-	count_attempt(chunk);
-	if (chunk->registered) {
-		reserve(chunk);
-		make_ready(chunk);
-	}
-}
-
 void reg_cache_load(struct reg_region *region)
 {
+	const uint64_t deadline_ns = worker_deadline_ns(SMALL_REGION_WAIT_MS);
 	struct reg_cache *cache = region->cache;
 
 	region->load_end = chunks_that_fit(region);
 	if (region->load_end < region->chunk_count && !cache->warned &&
 	    cache->limit.bytes == cache->lockable_bytes && region->length > cache->limit.bytes)
 		warn_of_limit(cache, UDG_LIMIT_MEMLOCK);
-	if (region->chunk_count == 1)
-		register_at_once(region);
 	list_append(&cache->loading, &region->loading);
-	reg_region_report_progress(region, &cache->config);
 	continue_loading(cache);
+	while (region->chunk_count == 1 && list_is_linked(&region->loading) &&
+	       worker_await(cache->worker, &cache->batch.job, deadline_ns))
+		continue;
 }
 
 void reg_cache_miss(struct reg_region *region, size_t index)
@@ -439,8 +430,7 @@ void reg_cache_forget(struct reg_region *region)
 {
 	struct reg_cache *cache = region->cache;
 
-	/* Backwards, so that a batch has none of them left while we wait for the one it is at. */
-	for (size_t i = region->chunk_count; i-- > 0;) {
+	for (size_t i = 0; i < region->chunk_count; i++) {
 		struct reg_chunk *chunk = region->chunks[i];
 
 		if (!chunk)
@@ -449,20 +439,13 @@ void reg_cache_forget(struct reg_region *region)
 		if (chunk->state == CHUNK_WANTED)
 			recycle(chunk);
 		else if (chunk->state == CHUNK_REGISTERING)
-			reg_chunk_cancel(chunk);
+			atomic_store(&chunk->cancelled, true);
 		else if (chunk->pins)
 			move_to(&cache->detached, chunk, CHUNK_DETACHED);
 		else
 			withdraw(chunk);
 	}
 	region->refused = false;
-}
-
-void reg_cache_revoke(struct reg_cache *cache, const void *base, size_t length)
-{
-	list_for_each(node, &cache->detached)
-		if ((uintptr_t)reg_chunk_of(node)->address - (uintptr_t)base < length)
-			reg_chunk_deregister(reg_chunk_of(node));
 }
 
 void reg_cache_release(struct reg_chunk *chunk)

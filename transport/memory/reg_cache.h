@@ -38,8 +38,11 @@ struct reg_cache {
 
 struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct domain *domain);
 
-/* Every region has been forgotten. The cache frees itself once its last batch is back. */
-void reg_cache_close(struct reg_cache *cache);
+/*
+ * As reg_pool_destroy(), once every region has been forgotten. The cache frees itself when its
+ * last batch is back.
+ */
+bool reg_cache_close(struct reg_cache *cache, uint64_t deadline_ns);
 
 /* Call reg_cache_forget() for every region next. */
 void reg_cache_set_domain(struct reg_cache *cache, struct domain *domain);
@@ -55,9 +58,6 @@ void reg_cache_forget(struct reg_region *region);
 
 /* Gives the helper thread what waits for it, unless it has a batch already. */
 void reg_cache_submit(struct reg_cache *cache);
-
-/* Deregisters, here and now, the forgotten chunks within these bytes that are still pinned. */
-void reg_cache_revoke(struct reg_cache *cache, const void *base, size_t length);
 
 /* For a detached chunk that has lost its last pin. */
 void reg_cache_release(struct reg_chunk *chunk);

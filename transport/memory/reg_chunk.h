@@ -2,7 +2,7 @@
 #ifndef UDGRAM_MEMORY_REG_CHUNK_H
 #define UDGRAM_MEMORY_REG_CHUNK_H
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 #include "transport/memory/domain.h"
 
@@ -22,12 +22,11 @@ struct reg_chunk {
 	struct reg_region *region; /* NULL once it has been taken from its region */
 	size_t index;		   /* in the region */
 	bool retried;
-	/* What a batch uses. `lock` is held across the registration and guards the last three. */
+	/* What a batch uses. */
 	struct domain *domain;
 	const void *address;
 	size_t length;
-	pthread_mutex_t lock;
-	bool cancelled;
+	atomic_bool cancelled; /* a registration that has not begun is skipped */
 	bool registered;
 	int error;
 };
@@ -39,13 +38,8 @@ struct reg_batch {
 	struct list arriving;
 };
 
-/* BLOCKING, all three. Each does nothing where there is nothing to do. */
-void reg_chunk_register(struct reg_chunk *chunk);
-void reg_chunk_deregister(struct reg_chunk *chunk);
+/* BLOCKING. It does nothing where there is nothing to do. */
 void reg_batch_run(struct job *job);
-
-/* Waits out a registration in progress. Afterwards no helper thread looks at the memory. */
-void reg_chunk_cancel(struct reg_chunk *chunk);
 
 static inline struct reg_chunk *reg_chunk_of(struct list *node)
 {

@@ -49,8 +49,6 @@ static bool holds(const struct reg_region *region, const void *data, size_t leng
 static void drop_region(struct reg_pool *pool, struct reg_region *region)
 {
 	reg_cache_forget(region);
-	/* A parked queue may yet read what its abandoned sends pinned. */
-	reg_cache_revoke(pool->cache, region->base, region->length);
 	tdelete(region, &pool->tree, compare_regions);
 	list_remove(&region->loading);
 	list_remove(&region->node);
@@ -75,14 +73,15 @@ int reg_pool_create(const struct reg_pool_config *config, struct domain *domain,
 	return 0;
 }
 
-void reg_pool_destroy(struct reg_pool *pool)
+bool reg_pool_destroy(struct reg_pool *pool, uint64_t deadline_ns)
 {
-	if (!pool)
-		return;
+	bool is_revoked;
+
 	list_for_each_safe(node, &pool->regions)
 		drop_region(pool, container_of(node, struct reg_region, node));
-	reg_cache_close(pool->cache);
+	is_revoked = reg_cache_close(pool->cache, deadline_ns);
 	free(pool);
+	return is_revoked;
 }
 
 void reg_pool_set_domain(struct reg_pool *pool, struct domain *domain)

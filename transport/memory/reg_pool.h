@@ -29,10 +29,11 @@ int reg_pool_create(const struct reg_pool_config *config, struct domain *domain,
 		    struct reg_pool **pool);
 
 /*
- * Deregisters what is lent to the hardware before it returns, so that the application may free
- * its memory whatever state the queues are in. Pins and loans need not be given back first.
+ * Deregisters what is lent to the hardware, so that the application may free its memory whatever
+ * state the queues are in. Returns false if that was not done by the deadline, which is on the
+ * worker's clock. Pins and loans need not be given back first.
  */
-void reg_pool_destroy(struct reg_pool *pool);
+bool reg_pool_destroy(struct reg_pool *pool, uint64_t deadline_ns);
 
 /* Moves to a reopened device. Chunks that are still pinned stay on the old one until unpinned. */
 void reg_pool_set_domain(struct reg_pool *pool, struct domain *domain);

@@ -1,11 +1,12 @@
 #include "transport/message/delivery.h"
 
-static void deliver_singly(struct delivery *delivery, uint32_t count)
+static void deliver_singly(const struct delivery *delivery, struct udg_incoming *messages,
+			   uint32_t count)
 {
 	const struct udg_config *config = delivery->config;
 
-	for (uint32_t i = 0; i < count && !delivery->peers->context->closing; i++) {
-		struct udg_incoming *message = &delivery->messages[i];
+	for (struct udg_incoming *message = messages;
+	     message != messages + count && !delivery->peers->context->closing; message++) {
 		const struct peer *peer = peer_table_get(&delivery->peers->table, message->peer);
 
 		/* The previous call may have set the peer's pointer, or freed what it points at. */
@@ -14,17 +15,39 @@ static void deliver_singly(struct delivery *delivery, uint32_t count)
 	}
 }
 
+/* An earlier callback may have set a peer's pointer, or freed what it points at. */
+static void refresh_pointers(const struct delivery *delivery, struct udg_incoming *messages,
+			     uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		const struct peer *peer = peer_table_get(&delivery->peers->table, messages[i].peer);
+
+		messages[i].peer_user = peer ? peer->user : NULL;
+	}
+}
+
 void delivery_flush(struct delivery *delivery)
 {
 	const struct udg_config *config = delivery->config;
-	const uint32_t count = delivery->count;
+	struct context *context = delivery->peers->context;
+	const uint32_t total = delivery->count;
 
 	delivery->count = 0;
-	if (config->on_receive)
-		deliver_singly(delivery, count);
-	else if (config->on_receive_burst && count && !delivery->peers->context->closing)
-		config->on_receive_burst(delivery->endpoint, delivery->messages, count,
-					 config->user);
+	for (uint32_t done = 0; done < total && !context->closing;) {
+		struct udg_incoming *messages = &delivery->messages[done];
+		const uint32_t count = MIN(total - done, context->slice.left);
+
+		delivery->callbacks++;
+		if (config->on_receive) {
+			deliver_singly(delivery, messages, count);
+		} else if (config->on_receive_burst) {
+			if (unlikely(done))
+				refresh_pointers(delivery, messages, count);
+			config->on_receive_burst(delivery->endpoint, messages, count, config->user);
+		}
+		done += count;
+		slice_spend(&context->slice, count);
+	}
 }
 
 /* What the messages of one packet have in common. */

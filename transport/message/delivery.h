@@ -11,6 +11,7 @@ struct delivery {
 	struct udg_endpoint *endpoint;
 	const struct udg_config *config; /* for the callbacks */
 	uint32_t count;
+	uint32_t callbacks; /* changes whenever the application is given more messages */
 	struct udg_incoming messages[DELIVERY_BURST];
 };
 

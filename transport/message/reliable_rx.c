@@ -35,7 +35,7 @@ void reliable_rx_describe(const struct rx_demux *demux, const struct peer *peer,
 {
 	const struct peer_streams *streams = &peer->streams;
 	const uint32_t senders = MAX(MAX(demux->census.current, demux->census.previous), 1u);
-	const uint32_t share = context_device(demux->peers->context)->limits.rx_depth / senders;
+	const uint32_t share = rail_device(demux->peers->rail)->limits.rx_depth / senders;
 	uint32_t unmarked = streams->in ? streams->in->early_count : 0;
 
 	*ack = (struct wire_ack){

@@ -211,7 +211,7 @@ void reliable_tx_timeout(struct tx_channel *channel)
 	}
 	/* However long a recovery takes, the packet goes when it ends, and that restarts the timer.
 	 */
-	if (!peers->context->healthy) {
+	if (!rail_is_working(peers->rail)) {
 		window->probe_due = true;
 		return;
 	}

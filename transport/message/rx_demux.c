@@ -103,7 +103,7 @@ static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *trai
 
 static bool is_own_address(const struct peers *peers, const struct fabric_address *source)
 {
-	const struct device *device = context_device(peers->context);
+	const struct device *device = rail_device(peers->rail);
 
 	return peers_raw_key(peers, source) == peers_raw_key(peers, &device->identity.address);
 }

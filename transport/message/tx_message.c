@@ -1,5 +1,7 @@
 #include "transport/message/tx_message.h"
 
+#include <stdlib.h>
+
 #include "transport/support/copy.h"
 
 /* With on_sent each message in a bundle needs a receipt, so their number is bounded. */
@@ -16,8 +18,19 @@ void *tx_pool_alloc(struct tx_pool *pool, size_t bytes)
 	return block;
 }
 
+void *tx_pool_alloc_anyway(struct tx_pool *pool, size_t bytes)
+{
+	void *block = heap_alloc(pool->heap, bytes);
+
+	return block ? block : malloc(bytes);
+}
+
 void tx_pool_free(struct tx_pool *pool, void *block)
 {
+	if (unlikely(!heap_contains(pool->heap, block))) {
+		free(block);
+		return;
+	}
 	heap_free(pool->heap, block);
 	pool->peers->context->writable_due |= pool->starved;
 	pool->starved = false;
@@ -42,7 +55,14 @@ static void return_regions(const struct tx_message *tx)
 void tx_message_discard(struct tx_message *tx)
 {
 	return_regions(tx);
+	tx->pool->unfinished--;
 	heap_free(tx->pool->heap, tx);
+}
+
+static void destroy(struct tx_message *tx)
+{
+	tx->pool->unfinished--;
+	tx_pool_free(tx->pool, tx);
 }
 
 static void finish_if_done(struct tx_message *tx)
@@ -53,10 +73,12 @@ static void finish_if_done(struct tx_message *tx)
 		return;
 	return_regions(tx);
 	context_count_outcome(pool->peers->context, outcome_of(tx), tx->count);
-	if (pool->reports_outcomes)
+	if (unlikely(tx->parent))
+		tx->parent->retired(tx->parent, outcome_of(tx), tx->error);
+	if (tx->receipts)
 		list_append(&pool->finished, &tx->node);
 	else
-		tx_pool_free(pool, tx);
+		destroy(tx);
 }
 
 static void packet_retired(struct tx_owner *owner, enum udg_outcome outcome, int error)
@@ -96,7 +118,7 @@ bool tx_pool_next_outcome(struct tx_pool *pool, struct udg_sent *sent)
 	};
 	if (++tx->reported == tx->count) {
 		list_remove(&tx->node);
-		tx_pool_free(pool, tx);
+		destroy(tx);
 	}
 	return true;
 }
@@ -115,6 +137,7 @@ static struct tx_message *allocate(struct tx_pool *pool, uint32_t part_count,
 
 	if (!tx)
 		return NULL;
+	pool->unfinished++;
 	*tx = (struct tx_message){
 		.owner.retired = packet_retired,
 		.pool = pool,
@@ -190,6 +213,43 @@ struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id pe
 	return bundle;
 }
 
+struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id peer,
+					    const struct unsent_packet *packet)
+{
+	const size_t bytes_at = sizeof(struct tx_message) + sizeof(struct tx_message_part);
+	struct tx_message *tx = tx_pool_alloc_anyway(pool, bytes_at + packet->length);
+	struct tx_message *earlier;
+
+	if (!tx)
+		return NULL;
+	pool->unfinished++;
+	*tx = (struct tx_message){
+		.owner.retired = packet_retired,
+		.pool = pool,
+		.parent = packet->owner,
+		.peer = peer,
+		.is_packet = true,
+		.has_immediate = packet->has_immediate,
+		.immediate = packet->immediate,
+		.queued = true,
+		.footprint = (uint32_t)bytes_at + packet->length,
+		.length = packet->length,
+		.count = !packet->owner, /* a plain datagram is a message of its own */
+		.bytes = memcpy((uint8_t *)tx + bytes_at, packet->bytes, packet->length),
+		.part_count = 1,
+	};
+	tx->parts[0] = (struct tx_message_part){ .data = tx->bytes, .length = tx->length };
+
+	/* One that comes back again and again must not leave a chain of copies behind it. */
+	earlier = packet->owner ? container_of(packet->owner, struct tx_message, owner) : NULL;
+	if (earlier && earlier->is_packet && earlier->packets == 1) {
+		tx->parent = earlier->parent;
+		tx->count = earlier->count;
+		destroy(earlier);
+	}
+	return tx;
+}
+
 void bundle_add(struct tx_message *bundle, const struct udg_outgoing *message, uint32_t length)
 {
 	send_copy(wire_put16(bundle->bytes + bundle->length, (uint16_t)length), message);
@@ -204,12 +264,13 @@ void bundle_add(struct tx_message *bundle, const struct udg_outgoing *message, u
 bool tx_message_plan(struct tx_message *tx, const struct peer *peer)
 {
 	const struct peers *peers = tx->pool->peers;
-	const uint32_t room = tx_message_room(peers, peer, tx->is_reliable);
+	const uint32_t room =
+		tx->is_packet ? peer->mtu : tx_message_room(peers, peer, tx->is_reliable);
 	uint32_t fewest;
 
 	if (tx->packets)
 		return tx->stride + (tx->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <= room;
-	if (!tx->is_bundle && tx->length > peer->max_message_size)
+	if (!tx->is_bundle && !tx->is_packet && tx->length > peer->max_message_size)
 		return false;
 	tx->capacity = 0; /* a bundle takes no more */
 	if (tx->length <= room) {
@@ -217,7 +278,7 @@ bool tx_message_plan(struct tx_message *tx, const struct peer *peer)
 		tx->stride = tx->length;
 		return true;
 	}
-	if (tx->is_bundle || peers->config.raw)
+	if (tx->is_bundle || tx->is_packet || peers->config.raw)
 		return false;
 	/* As equal as they can be, so that the fragments of a run of messages can share trains. */
 	fewest = wire_fragment_count(tx->length, room - WIRE_FRAGMENT_SIZE);
@@ -253,7 +314,7 @@ static uint32_t slice(const struct tx_message *tx, uint32_t index, struct tx_mes
 static bool gather(const struct tx_message *tx, const struct tx_message_part *piece,
 		   struct tx_note *note)
 {
-	const struct device *device = context_device(tx->pool->peers->context);
+	const struct device *device = rail_device(tx->pool->peers->rail);
 	const uint32_t next = note->extra.part_count;
 	uint32_t key = 0;
 
@@ -311,12 +372,12 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 {
 	const struct peers *peers = tx->pool->peers;
 	struct udg_stats *stats = &peers->context->stats;
-	struct tx_ring *ring = peers->ring;
+	struct tx_ring *ring = &peers->rail->ring;
 	struct tx_note *note = tx_note_at(ring, ring->head);
 	uint8_t *out = ring->write;
 	uint32_t flags = tx->has_immediate ? TX_IMMEDIATE : 0;
 
-	if (!peers->config.raw)
+	if (!peers->config.raw && !tx->is_packet)
 		out = write_headers(tx, peer, index, reliable, out);
 	out = write_payload(tx, index, out, note);
 	note->extra.immediate = tx->immediate;
@@ -324,7 +385,7 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 		flags |= TX_GATHER;
 	if (tx->storage == TX_MESSAGE_LENT)
 		(*(flags & TX_GATHER ? &stats->tx_zero_copy : &stats->tx_zero_copy_copied))++;
-	stats->tx_packets++;
+	stats->tx_packets += !tx->is_packet;
 	tx->in_ring++;
 	tx_ring_push(ring, &peer->path->device, out, flags, TX_KIND_OWNED, &tx->owner);
 }

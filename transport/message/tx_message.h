@@ -16,7 +16,8 @@ struct tx_pool {
 	struct heap *heap;
 	struct peers *peers;
 	struct reg_pool *registrations; /* NULL once the endpoint is closing */
-	struct list finished;		/* waiting for on_sent */
+	uint64_t unfinished;  /* tx_messages whose outcome is not known, or not yet reported */
+	struct list finished; /* waiting for on_sent */
 	bool reports_outcomes;
 	bool starved; /* a send was refused for lack of memory */
 	uint32_t last_message;
@@ -44,10 +45,12 @@ struct tx_message {
 	struct tx_owner owner;
 	struct list node; /* in its channel; then in the pool's `finished` */
 	struct tx_pool *pool;
+	struct tx_owner *parent; /* of a packet: who awaits its outcome, or NULL */
 	udg_peer_id peer;
 	enum tx_message_storage storage;
 	bool is_reliable;
 	bool is_bundle; /* small messages, each behind its length */
+	bool is_packet; /* a whole packet, headers and all, that a rail has given back */
 	bool has_immediate;
 	bool queued; /* a channel may yet send it */
 	bool may_have_left;
@@ -76,12 +79,20 @@ struct tx_message {
 
 /* NULL if there is no room, and then writable_due follows when some is freed. */
 void *tx_pool_alloc(struct tx_pool *pool, size_t bytes);
+
+/* For what was accepted earlier, and so cannot be refused: it turns to malloc() if it must. */
+void *tx_pool_alloc_anyway(struct tx_pool *pool, size_t bytes);
+
 void tx_pool_free(struct tx_pool *pool, void *block);
 
 struct tx_message *tx_message_create(struct tx_pool *pool, const struct udg_outgoing *message,
 				     uint32_t length, enum tx_message_storage storage);
 struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id peer,
 					    bool is_reliable, uint32_t capacity);
+
+/* Takes over the packet's outcome, unless it returns NULL. */
+struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id peer,
+					    const struct unsent_packet *packet);
 
 /* Copies a message's `data` and parts to `out`, and returns the end. */
 uint8_t *send_copy(uint8_t *out, const struct udg_outgoing *message);

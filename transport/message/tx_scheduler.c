@@ -14,10 +14,10 @@
 
 /* ---- Channels --------------------------------------------------------------------------- */
 
-static struct tx_channel *channel_create(struct tx_scheduler *scheduler, struct peer *peer)
+/* Makes the peer's channel in `channel`, which is NULL if there was no memory for it. */
+static struct tx_channel *channel_init(struct tx_scheduler *scheduler, struct peer *peer,
+				       struct tx_channel *channel)
 {
-	struct tx_channel *channel = tx_pool_alloc(&scheduler->pool, sizeof(*channel));
-
 	if (!channel)
 		return NULL;
 	channel->peer = peer;
@@ -128,7 +128,9 @@ static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
 		   : tx_message_create(&scheduler->pool, message, length, storage);
 	if (!tx)
 		return -EAGAIN;
-	if (!channel && !(channel = channel_create(scheduler, peer))) {
+	if (!channel &&
+	    !(channel = channel_init(scheduler, peer,
+				     tx_pool_alloc(&scheduler->pool, sizeof(*channel))))) {
 		tx_message_discard(tx);
 		return -EAGAIN;
 	}
@@ -146,7 +148,7 @@ static int send_at_once(struct tx_scheduler *scheduler, struct peer *peer,
 			const struct udg_outgoing *message, uint32_t length,
 			enum tx_message_storage storage)
 {
-	struct tx_ring *ring = scheduler->pool.peers->ring;
+	struct tx_ring *ring = &scheduler->pool.peers->rail->ring;
 	struct tx_message *tx;
 
 	if (tx_scheduler_has_unreliable(peer))
@@ -222,6 +224,31 @@ size_t tx_scheduler_pack(struct tx_scheduler *scheduler, struct peer *peer,
 	return packed;
 }
 
+void tx_scheduler_take_back(struct tx_scheduler *scheduler, struct peer *peer,
+			    const struct unsent_packet *packet)
+{
+	struct tx_pool *pool = &scheduler->pool;
+	struct tx_channel *channel = peer ? peer->streams.out : NULL;
+	struct tx_message *tx;
+
+	if (peer && !channel)
+		channel =
+			channel_init(scheduler, peer, tx_pool_alloc_anyway(pool, sizeof(*channel)));
+	tx = channel ? tx_message_create_packet(pool, peer->id, packet) : NULL;
+	if (tx) {
+		list_prepend(&channel->unreliable, &tx->node);
+		channel->backlog += tx->footprint;
+		channel->count++;
+		contact_note_use(pool->peers, peer);
+	} else if (packet->owner) {
+		packet->owner->retired(packet->owner, UDG_OUTCOME_FAILED, -ECANCELED);
+	} else {
+		context_count_outcome(pool->peers->context, UDG_OUTCOME_FAILED, 1);
+	}
+	if (channel)
+		channel_review(scheduler, channel);
+}
+
 /* ---- Feeding the ring ------------------------------------------------------------------- */
 
 static uint32_t send_unreliable(struct tx_channel *channel, uint32_t limit)
@@ -254,7 +281,7 @@ static uint32_t share_of_ring(const struct tx_ring *ring)
 void tx_scheduler_pump(struct tx_scheduler *scheduler)
 {
 	struct peers *peers = scheduler->pool.peers;
-	uint32_t room = share_of_ring(peers->ring);
+	uint32_t room = share_of_ring(&peers->rail->ring);
 
 	while (room && tx_scheduler_has_work(scheduler)) {
 		struct tx_channel *channel =

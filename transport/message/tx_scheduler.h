@@ -26,6 +26,10 @@ int tx_scheduler_accept(struct tx_scheduler *scheduler, struct peer *peer,
 size_t tx_scheduler_pack(struct tx_scheduler *scheduler, struct peer *peer,
 			 const struct udg_outgoing *messages, size_t count);
 
+/* Puts a packet at the front of what waits for `peer`. It fails if `peer` is NULL. */
+void tx_scheduler_take_back(struct tx_scheduler *scheduler, struct peer *peer,
+			    const struct unsent_packet *packet);
+
 /* Writes waiting packets into the ring, as far as their share of it goes. */
 void tx_scheduler_pump(struct tx_scheduler *scheduler);
 

@@ -45,7 +45,7 @@ void contact_post_event(struct peers *peers, const struct peer *peer, enum udg_e
 static void search(struct peers *peers, struct peer *peer, enum search_start start)
 {
 	peer->asking.searched_at_ms = now_ms(peers);
-	peer->asking.hindered = !peers->context->healthy;
+	peer->asking.hindered = !rail_is_working(peers->rail);
 	search_start(peers, peer, start);
 }
 
@@ -63,7 +63,7 @@ static void start_asking(struct peers *peers, struct peer *peer)
 		asking->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
 		asking->waited_ms = 0;
 		asking->searched_at_ms = now_ms(peers);
-		asking->hello_end = (uint32_t)peers->ring->tail;
+		asking->hello_end = (uint32_t)peers->rail->ring.tail;
 	}
 	if (peer->state == UDG_PEER_HEARD || peer->state == UDG_PEER_UNREACHABLE)
 		peer->state = UDG_PEER_RESOLVING;
@@ -236,7 +236,7 @@ void contact_search_failed(struct peers *peers, struct peer *peer, int error, co
 	log_debug(&peers->context->log, LOG_PEER, "no path to %s: %s", peer_text(peer).text, why);
 	/* Other errors pass: the peer may not be listening yet, or a neighbour entry is missing. */
 	if (peer->state == UDG_PEER_RESOLVING && is_final && error != -EAGAIN && error != -ENOMEM &&
-	    peers->context->healthy)
+	    rail_is_working(peers->rail))
 		give_up(peers, peer, error, why);
 	else if (!peer->asking.nonce)
 		start_asking(peers, peer);
@@ -264,10 +264,11 @@ static void fall_silent(struct peers *peers, struct peer *peer)
 /* Whether the last interval was the peer's to answer in, and not lost in our own queue. */
 static bool greeting_has_left(const struct peers *peers, const struct peer *peer)
 {
-	if (!peers->context->healthy)
+	if (!rail_is_working(peers->rail))
 		return false;
-	return !peer->path || (!(peer->owed & PEER_OWES_HELLO) &&
-			       !wire_is_newer(peer->asking.hello_end, (uint32_t)peers->ring->tail));
+	return !peer->path ||
+	       (!(peer->owed & PEER_OWES_HELLO) &&
+		!wire_is_newer(peer->asking.hello_end, (uint32_t)peers->rail->ring.tail));
 }
 
 /* A request that met our own trouble may sit out the CM's long retries, so it is made again. */
@@ -278,7 +279,7 @@ static bool resolve_is_stuck(const struct peers *peers, const struct peer *peer,
 		(RESOLVE_PATIENCE_MS + peer->asking.nonce % (RESOLVE_PATIENCE_MS / 4))
 		<< peer->asking.restarts;
 
-	return (peer->asking.hindered && peers->context->healthy) ||
+	return (peer->asking.hindered && rail_is_working(peers->rail)) ||
 	       (!peer->is_group && since_ms >= patience_ms);
 }
 
@@ -307,7 +308,7 @@ static void ask_again(struct peers *peers, struct peer *peer)
 	const uint32_t longest_ms = is_lost ? quiet_ms(peers) : limit_ms / GREETINGS_PER_TIMEOUT;
 	struct peer_asking *asking = &peer->asking;
 
-	peer->asking.hindered |= !peers->context->healthy;
+	peer->asking.hindered |= !rail_is_working(peers->rail);
 	if (greeting_has_left(peers, peer)) {
 		asking->waited_ms += asking->interval_ms;
 		if (peer->path)
@@ -364,7 +365,7 @@ void contact_announce(struct peers *peers, bool paths_stale)
 	uint32_t idle = 0;
 
 	peers->epoch++;
-	peers->address = context_device(peers->context)->identity.bound;
+	peers->address = rail_device(peers->rail)->identity.bound;
 	peers->header =
 		wire_header_make(netaddr_port(&peers->address), peers->epoch, peers->incarnation);
 	peer_table_for_each(peer, &peers->table) {

@@ -28,7 +28,7 @@ static uint8_t *write_greeting(const struct peers *peers, const struct peer *pee
 	};
 
 	netaddr_to_bytes(&peers->address, hello.address);
-	return wire_put_hello(wire_put_header(peers->ring->write, peers->header, (uint8_t)type,
+	return wire_put_hello(wire_put_header(peers->rail->ring.write, peers->header, (uint8_t)type,
 					      peer_incarnation(peer)),
 			      &hello);
 }
@@ -38,7 +38,7 @@ static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
 	struct wire_ack ack;
 
 	peers->listener->describe_ack(peers->listener, peer, &ack);
-	return wire_put_ack(wire_put_header(peers->ring->write, peers->header, WIRE_ACK,
+	return wire_put_ack(wire_put_header(peers->rail->ring.write, peers->header, WIRE_ACK,
 					    peer_incarnation(peer)),
 			    &ack);
 }
@@ -46,7 +46,7 @@ static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
 /* Our own greeting goes first, so that a new peer answers it before it sends any data. */
 static void send_one(struct peers *peers, struct peer *peer)
 {
-	struct tx_ring *ring = peers->ring;
+	struct tx_ring *ring = &peers->rail->ring;
 	const uint8_t packet = peer->owed & (uint8_t)-peer->owed;
 	const uint8_t *end;
 
@@ -66,7 +66,7 @@ static void send_one(struct peers *peers, struct peer *peer)
 
 void peers_send_owed(struct peers *peers)
 {
-	while (!list_is_empty(&peers->owed_control) && tx_room_for_control(peers->ring)) {
+	while (!list_is_empty(&peers->owed_control) && tx_room_for_control(&peers->rail->ring)) {
 		struct peer *peer = container_of(peers->owed_control.next, struct peer, node);
 
 		if (peer->owed && peer->path)

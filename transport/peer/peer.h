@@ -3,7 +3,7 @@
 #define UDGRAM_PEER_PEER_H
 
 #include "transport/context/timer.h"
-#include "transport/queue/ah.h"
+#include "transport/rail/ah.h"
 
 #define PEER_AGE_MAX 3u
 

@@ -11,20 +11,20 @@
 /* How far a stranger's packet may turn the eviction clock. A flood then costs little each. */
 #define EVICTION_STEPS 64u
 
-void peers_init(struct peers *peers, const struct peers_config *config, struct tx_ring *ring,
+void peers_init(struct peers *peers, const struct peers_config *config, struct rail *rail,
 		struct peer_listener *listener)
 {
-	struct context *context = ring->context;
+	struct context *context = rail->ring.context;
 
 	*peers = (struct peers){
 		.header_size = config->raw ? 0 : WIRE_HEADER_SIZE,
 		.epoch = (uint16_t)config->first_count,
 		/* The top bit keeps it apart from zero and from the port of a group. */
 		.incarnation = random_draw(&context->random) | UINT64_C(1) << 63,
-		.address = context_device(context)->identity.bound,
+		.address = rail_device(rail)->identity.bound,
 		.config = *config,
 		.context = context,
-		.ring = ring,
+		.rail = rail,
 		.listener = listener,
 		.last_number = config->first_count,
 	};
@@ -397,7 +397,7 @@ void peer_update_mtu(struct peers *peers, struct peer *peer)
 void peer_set_path(struct peers *peers, struct peer *peer, struct ah *path)
 {
 	if (peer->path)
-		tx_ring_retire_path(peers->ring, peer->path);
+		rail_retire_ah(peers->rail, peer->path);
 	peer->path = path;
 	peer_update_mtu(peers, peer);
 	peer_owe(peers, peer, 0);

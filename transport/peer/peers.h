@@ -9,7 +9,7 @@
 #define UDGRAM_PEER_PEERS_H
 
 #include "transport/peer/table.h"
-#include "transport/queue/tx_ring.h"
+#include "transport/rail/rails.h"
 #include "transport/wire/wire.h"
 
 /* How the message layer hears of what happens to a peer. None of them calls the application. */
@@ -44,7 +44,9 @@ struct peers {
 	union netaddr address; /* our own */
 	struct peers_config config;
 	struct context *context;
-	struct tx_ring *ring;
+	struct rail *rail;
+	struct rails *rails;
+	uint32_t acks_owed, control_losses;
 	struct peer_listener *listener;
 	struct timers timers;
 	struct list owed_control;
@@ -54,7 +56,7 @@ struct peers {
 	uint32_t jobs;	      /* lookups and paths under way */
 };
 
-void peers_init(struct peers *peers, const struct peers_config *config, struct tx_ring *ring,
+void peers_init(struct peers *peers, const struct peers_config *config, struct rail *rail,
 		struct peer_listener *listener);
 void peers_fini(struct peers *peers);
 

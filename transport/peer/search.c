@@ -24,13 +24,6 @@ struct lookup_job {
 	struct udg_error error;
 };
 
-struct path_job {
-	struct search_job base;
-	struct domain *domain;
-	struct route route;
-	struct ah *path;
-};
-
 static void fail(struct peers *peers, struct peer *peer, int error, const char *why)
 {
 	peer->phase = SEARCH_IDLE;
@@ -62,43 +55,28 @@ static struct peer *job_finish(const struct search_job *job)
 
 /* ---- The address handle ----------------------------------------------------------------- */
 
-static void path_run(struct job *job)
+void search_ah_created(struct peers *peers, const struct rail_notice *notice)
 {
-	struct path_job *self = container_of(job, struct path_job, base.job);
+	struct peer *peer = peer_table_get(&peers->table, notice->tag);
 
-	self->base.result = ah_create(self->domain, &self->route, self->base.peer, &self->path);
-}
-
-static void path_done(struct job *job, bool abandoned)
-{
-	struct path_job *self = container_of(job, struct path_job, base.job);
-	struct peer *peer = abandoned ? NULL : job_finish(&self->base);
-
-	if (!self->path) {
-		domain_put(self->domain);
-		if (peer)
-			fail(self->base.peers, peer, self->base.result,
-			     error_text(self->base.result));
-	} else if (peer) {
+	if (!peer || peer->id != notice->tag || peer->search != notice->serial) {
+		if (notice->ah)
+			rail_retire_ah(peers->rail, notice->ah);
+	} else if (notice->ah) {
 		peer->phase = SEARCH_IDLE;
-		contact_path_found(self->base.peers, peer, self->path, &self->route.address);
+		contact_path_found(peers, peer, notice->ah, &notice->route->address);
 	} else {
-		ah_put(self->path);
+		fail(peers, peer, notice->error, error_text(notice->error));
 	}
-	free(self);
 }
 
 static void make_path(struct peers *peers, struct peer *peer, const struct route *route)
 {
-	struct path_job *self = job_create(peers, peer, sizeof(*self));
+	const int result = rail_create_ah(peers->rail, route, peer->id, peer->search);
 
-	if (!self)
-		return;
-	self->base.job = (struct job){ .lane = JOB_LANE_PATH, .run = path_run, .done = path_done };
-	self->domain = domain_get(peers->context->domain);
-	self->route = *route;
 	peer->phase = SEARCH_PATH;
-	worker_submit(peers->context->worker, &self->base.job);
+	if (result < 0)
+		fail(peers, peer, result, error_text(result));
 }
 
 /* ---- The fabric address ----------------------------------------------------------------- */
@@ -111,10 +89,8 @@ static void fail_resolve(struct peers *peers, struct peer *peer, int error)
 
 static void resolve(struct peers *peers, struct peer *peer)
 {
-	struct device *device = context_device(peers->context);
 	struct route route = { 0 };
-	const int result = (peer->is_group ? device->ops->join : device->ops->resolve)(
-		device, &peer->address, peer->id, &route);
+	const int result = rail_resolve(peers->rail, &peer->address, peer->id, &route);
 
 	peer->phase = SEARCH_RESOLVE;
 	if (result < 0)
@@ -123,9 +99,9 @@ static void resolve(struct peers *peers, struct peer *peer)
 		make_path(peers, peer, &route);
 }
 
-void search_resolved(struct peers *peers, const struct device_event *event)
+void search_resolved(struct peers *peers, const struct rail_notice *event)
 {
-	struct peer *peer = peer_table_get(&peers->table, event->token);
+	struct peer *peer = peer_table_get(&peers->table, event->tag);
 
 	if (!peer || (peer->phase != SEARCH_RESOLVE && !peer->is_group))
 		return;
@@ -133,7 +109,7 @@ void search_resolved(struct peers *peers, const struct device_event *event)
 	if (event->error)
 		fail_resolve(peers, peer, event->error);
 	else
-		make_path(peers, peer, &event->route);
+		make_path(peers, peer, event->route);
 }
 
 /* ---- The IP address --------------------------------------------------------------------- */
@@ -186,10 +162,8 @@ static void abandon_jobs(struct peer *peer)
 
 void search_cancel(struct peers *peers, struct peer *peer)
 {
-	struct device *device = context_device(peers->context);
-
-	if (device && (peer->phase == SEARCH_RESOLVE || peer->is_group))
-		device->ops->cancel(device, peer->id);
+	if (peer->phase == SEARCH_RESOLVE || peer->is_group)
+		rail_cancel(peers->rail, peer->id);
 	abandon_jobs(peer);
 }
 
@@ -202,7 +176,7 @@ void search_start(struct peers *peers, struct peer *peer, enum search_start star
 		abandon_jobs(peer);
 	else
 		search_cancel(peers, peer);
-	if (!peers->context->domain)
+	if (rail_state(peers->rail) == RAIL_GONE)
 		return; /* the reopen starts every search again */
 	if (peer->host && (start == SEARCH_FROM_HOST || !has_address))
 		look_up(peers, peer);

@@ -20,6 +20,7 @@ void search_start(struct peers *peers, struct peer *peer, enum search_start star
 void search_cancel(struct peers *peers, struct peer *peer);
 
 /* Takes a DEVICE_EVENT_RESOLVED. */
-void search_resolved(struct peers *peers, const struct device_event *event);
+void search_resolved(struct peers *peers, const struct rail_notice *event);
+void search_ah_created(struct peers *peers, const struct rail_notice *notice);
 
 #endif

@@ -16,15 +16,18 @@
 
 enum {
 	LOOKUP_THREADS = 4,
-	PATH_THREADS = 4,
+	AH_THREADS = 4,
+	COMMAND_THREADS = 4,
 	DEVICE_THREADS = 2,
 	TEARDOWN_THREADS = 6,
-	THREADS_MAX = LOOKUP_THREADS + PATH_THREADS + DEVICE_THREADS + TEARDOWN_THREADS
+	LANES = JOB_GROUPS_MAX * JOB_LANE_COUNT,
+	THREADS_MAX = JOB_GROUPS_MAX * (LOOKUP_THREADS + AH_THREADS + COMMAND_THREADS + DEVICE_THREADS + TEARDOWN_THREADS)
 };
 
 static const uint32_t lane_threads[JOB_LANE_COUNT] = {
 	[JOB_LANE_LOOKUP] = LOOKUP_THREADS,
-	[JOB_LANE_PATH] = PATH_THREADS,
+	[JOB_LANE_AH] = AH_THREADS,
+	[JOB_LANE_COMMAND] = COMMAND_THREADS,
 	[JOB_LANE_DEVICE] = DEVICE_THREADS,
 	[JOB_LANE_TEARDOWN] = TEARDOWN_THREADS,
 };
@@ -39,6 +42,7 @@ struct lane {
 	struct list queue;
 	uint32_t waiting;
 	uint32_t running;
+	uint32_t max_running;
 };
 
 struct worker {
@@ -46,10 +50,10 @@ struct worker {
 	int fd;
 	pthread_mutex_t lock; /* guards all that follows */
 	pthread_cond_t work_arrived;
-	pthread_cond_t threads_gone;
+	pthread_cond_t progress; /* a job has run, or a thread has ended */
 	enum worker_state state;
 	bool orphaned; /* worker_close() did not wait, so the last thread frees the worker */
-	struct lane lanes[JOB_LANE_COUNT];
+	struct lane lanes[LANES]; /* those of each group in turn */
 	struct list finished;
 	uint32_t live_threads;
 	uint32_t thread_count;
@@ -60,21 +64,23 @@ static void worker_free(struct worker *worker)
 {
 	if (worker->fd >= 0)
 		close(worker->fd);
-	pthread_cond_destroy(&worker->threads_gone);
+	pthread_cond_destroy(&worker->progress);
 	pthread_cond_destroy(&worker->work_arrived);
 	pthread_mutex_destroy(&worker->lock);
 	free(worker);
 }
 
-/* Called with the lock, which it drops while the job runs. */
-static bool run_next_of(struct worker *worker, enum job_lane index)
+static struct lane *lane_of(struct worker *worker, const struct job *job)
 {
-	struct lane *lane = &worker->lanes[index];
-	struct job *job;
+	return &worker->lanes[job->group * JOB_LANE_COUNT + job->lane];
+}
 
-	if (lane->waiting == 0 || lane->running == lane_threads[index])
-		return false;
-	job = container_of(list_pop(&lane->queue), struct job, node);
+/* Called with the lock, which it drops while the job runs. */
+static void run(struct worker *worker, struct job *job)
+{
+	struct lane *lane = lane_of(worker, job);
+
+	list_remove(&job->node);
 	lane->waiting--;
 	lane->running++;
 	pthread_mutex_unlock(&worker->lock);
@@ -84,13 +90,22 @@ static bool run_next_of(struct worker *worker, enum job_lane index)
 	if (worker->fd >= 0 && list_is_empty(&worker->finished))
 		(void)eventfd_write(worker->fd, 1);
 	list_append(&worker->finished, &job->node);
+	job->has_run = true;
+	pthread_cond_signal(&worker->progress);
+}
+
+static bool run_next_of(struct worker *worker, struct lane *lane)
+{
+	if (lane->waiting == 0 || lane->running == lane->max_running)
+		return false;
+	run(worker, container_of(lane->queue.next, struct job, node));
 	return true;
 }
 
 static bool run_next(struct worker *worker)
 {
-	for (enum job_lane lane = 0; lane < JOB_LANE_COUNT; lane++)
-		if (run_next_of(worker, lane))
+	for (size_t i = 0; i < LANES; i++)
+		if (run_next_of(worker, &worker->lanes[i]))
 			return true;
 	return false;
 }
@@ -135,7 +150,7 @@ static void *thread_main(void *argument)
 	if (worker->live_threads == 1)
 		release_abandoned(worker);
 	must_free = --worker->live_threads == 0 && worker->orphaned;
-	pthread_cond_signal(&worker->threads_gone);
+	pthread_cond_signal(&worker->progress);
 	pthread_mutex_unlock(&worker->lock);
 	if (must_free)
 		worker_free(worker);
@@ -159,8 +174,8 @@ static uint32_t threads_needed(const struct worker *worker)
 {
 	uint32_t needed = 0;
 
-	for (size_t i = 0; i < JOB_LANE_COUNT; i++)
-		needed += MIN(worker->lanes[i].waiting + worker->lanes[i].running, lane_threads[i]);
+	for (const struct lane *lane = worker->lanes; lane != worker->lanes + LANES; lane++)
+		needed += MIN(lane->waiting + lane->running, lane->max_running);
 	return needed;
 }
 
@@ -198,11 +213,13 @@ int worker_create(enum worker_mode mode, struct worker **worker, struct udg_erro
 	pthread_cond_init(&created->work_arrived, NULL);
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&created->threads_gone, &monotonic);
+	pthread_cond_init(&created->progress, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 	list_init(&created->finished);
-	for (size_t i = 0; i < JOB_LANE_COUNT; i++)
+	for (size_t i = 0; i < LANES; i++) {
 		list_init(&created->lanes[i].queue);
+		created->lanes[i].max_running = lane_threads[i % JOB_LANE_COUNT];
+	}
 
 	result = mode == WORKER_THREADS ? start_threads(created, error) : 0;
 	if (result < 0) {
@@ -215,7 +232,7 @@ int worker_create(enum worker_mode mode, struct worker **worker, struct udg_erro
 
 void worker_submit(struct worker *worker, struct job *job)
 {
-	struct lane *lane = &worker->lanes[job->lane];
+	struct lane *lane = lane_of(worker, job);
 
 	pthread_mutex_lock(&worker->lock);
 	if (worker->state == WORKER_RELEASING) {
@@ -224,6 +241,7 @@ void worker_submit(struct worker *worker, struct job *job)
 		job->done(job, true);
 		return;
 	}
+	job->has_run = false;
 	list_append(&lane->queue, &job->node);
 	lane->waiting++;
 	/* If no thread can be had, the job waits for one of those that there are. */
@@ -250,10 +268,46 @@ void worker_collect(struct worker *worker)
 	pthread_mutex_unlock(&worker->lock);
 }
 
+uint64_t worker_deadline_ns(uint32_t timeout_ms)
+{
+	return clock_now((struct clock){ 0 }) + timeout_ms * NS_PER_MS;
+}
+
+/* Called with the lock. Returns false once the deadline has come. */
+static bool wait_for_progress(struct worker *worker, uint64_t deadline_ns)
+{
+	const struct timespec limit = { .tv_sec = (time_t)(deadline_ns / NS_PER_S),
+					.tv_nsec = (long)(deadline_ns % NS_PER_S) };
+
+	return pthread_cond_timedwait(&worker->progress, &worker->lock, &limit) == 0;
+}
+
+bool worker_await(struct worker *worker, struct job *job, uint64_t deadline_ns)
+{
+	eventfd_t count;
+	bool has_run;
+
+	pthread_mutex_lock(&worker->lock);
+	if (worker->mode == WORKER_MANUAL && !job->has_run)
+		run(worker, job);
+	while (!job->has_run && wait_for_progress(worker, deadline_ns))
+		continue;
+	has_run = job->has_run;
+	if (has_run) {
+		list_remove(&job->node);
+		if (worker->fd >= 0 && list_is_empty(&worker->finished))
+			(void)eventfd_read(worker->fd, &count);
+	}
+	pthread_mutex_unlock(&worker->lock);
+	if (has_run)
+		job->done(job, false);
+	return has_run;
+}
+
 static void skip_all_but_teardowns(struct worker *worker)
 {
-	for (enum job_lane lane = 0; lane < JOB_LANE_COUNT; lane++) {
-		if (lane == JOB_LANE_TEARDOWN)
+	for (size_t lane = 0; lane < LANES; lane++) {
+		if (lane % JOB_LANE_COUNT == JOB_LANE_TEARDOWN)
 			continue;
 		list_splice(&worker->finished, &worker->lanes[lane].queue);
 		worker->lanes[lane].waiting = 0;
@@ -261,20 +315,15 @@ static void skip_all_but_teardowns(struct worker *worker)
 }
 
 /* Called with the lock. Returns whether every thread has finished. */
-static bool wait_for_threads(struct worker *worker, uint32_t linger_ms)
+static bool wait_for_threads(struct worker *worker, uint64_t deadline_ns)
 {
-	const uint64_t limit_ns = clock_now((struct clock){ 0 }) + linger_ms * NS_PER_MS;
-	const struct timespec limit = { .tv_sec = (time_t)(limit_ns / NS_PER_S),
-					.tv_nsec = (long)(limit_ns % NS_PER_S) };
-
 	pthread_cond_broadcast(&worker->work_arrived);
-	while (worker->live_threads > 0)
-		if (pthread_cond_timedwait(&worker->threads_gone, &worker->lock, &limit) != 0)
-			break;
+	while (worker->live_threads > 0 && wait_for_progress(worker, deadline_ns))
+		continue;
 	return worker->live_threads == 0;
 }
 
-void worker_close(struct worker *worker, uint32_t linger_ms)
+void worker_close(struct worker *worker, uint64_t deadline_ns)
 {
 	pthread_mutex_lock(&worker->lock);
 	worker->state = WORKER_CLOSING;
@@ -283,7 +332,7 @@ void worker_close(struct worker *worker, uint32_t linger_ms)
 		while (run_next(worker))
 			continue;
 		release_abandoned(worker);
-	} else if (!wait_for_threads(worker, linger_ms)) {
+	} else if (!wait_for_threads(worker, deadline_ns)) {
 		worker->orphaned = true;
 		for (uint32_t i = 0; i < worker->thread_count; i++)
 			pthread_detach(worker->threads[i]);
@@ -298,15 +347,20 @@ void worker_close(struct worker *worker, uint32_t linger_ms)
 
 bool worker_run_one(struct worker *worker, enum job_lane lane)
 {
-	bool ran;
+	bool ran = false;
 
 	pthread_mutex_lock(&worker->lock);
-	ran = run_next_of(worker, lane);
+	for (size_t i = lane; i < LANES && !ran; i += JOB_LANE_COUNT)
+		ran = run_next_of(worker, &worker->lanes[i]);
 	pthread_mutex_unlock(&worker->lock);
 	return ran;
 }
 
 uint32_t worker_waiting(const struct worker *worker, enum job_lane lane)
 {
-	return worker->lanes[lane].waiting;
+	uint32_t waiting = 0;
+
+	for (size_t i = lane; i < LANES; i += JOB_LANE_COUNT)
+		waiting += worker->lanes[i].waiting;
+	return waiting;
 }

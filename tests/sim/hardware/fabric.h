@@ -25,7 +25,9 @@ enum fault {
 	FAULT_CQ_ERROR,
 	/* Of the adapter. */
 	FAULT_LOST_WAKEUP,
+	FAULT_LATE_WAKEUP, /* the interrupt comes some time after its CQE */
 	FAULT_REFUSED_POSTS,
+	FAULT_FIRMWARE_HANG, /* no control verb returns */
 	FAULT_FAILING_CALLS, /* recovery operations, paths, registrations and opening */
 	FAULT_LINK_HELD,     /* stalls every QP, and blocks destroying one */
 	FAULT_LINK_SLOW,
@@ -59,6 +61,7 @@ struct quirks {
 	bool sending_while_down_is_fatal;
 	bool reports_errors_late; /* a broken QP, CQ or device, only when the fault ends */
 	bool reuses_qpns;
+	bool frozen_qps_never_die; /* they refuse destruction as well as RESET */
 };
 
 struct fault_timer {
@@ -75,6 +78,7 @@ struct machine_counts {
 	uint32_t paths;
 	uint32_t parked;
 	uint32_t open_nics;
+	uint32_t undead_qps;
 };
 
 struct machine {
@@ -96,6 +100,7 @@ struct machine {
 	uint64_t overrun_ns; /* when a packet last found no receive posted */
 	uint64_t qp_destroyed_ns;
 	uint64_t slow_packet_ns;
+	int path_error; /* if set, no address handle can be made */
 
 	/* What the adapter needs to judge whether a recovery step was called for. */
 	uint64_t stall_timeout_ns;

@@ -9,6 +9,7 @@
 #define QKEY 0x01234567u
 #define PACKETS_PER_TRAIN 4u
 #define REFUSAL_PERCENT 50
+#define LATEST_WAKEUP_NS 5000000u
 
 struct queued_event {
 	struct list node;
@@ -80,9 +81,19 @@ static bool next_event(struct device *device, struct device_event *event)
 	return node != NULL;
 }
 
+static void wake_late(struct sim_timer *timer)
+{
+	struct nic *nic = container_of(timer, struct nic, late_wakeup);
+
+	nic->fired |= WAKE_SEND;
+	nic->machine->interrupt(nic->machine);
+}
+
 void nic_wake(struct nic *nic, enum wake_flags side)
 {
-	if (side == WAKE_RECEIVE || !machine_has(nic->machine, FAULT_LOST_WAKEUP))
+	if (side == WAKE_SEND && nic->armed & side && machine_has(nic->machine, FAULT_LATE_WAKEUP))
+		sim_timer_hasten(&nic->late_wakeup, world.now_ns + random_in(0, LATEST_WAKEUP_NS));
+	else if (side == WAKE_RECEIVE || !machine_has(nic->machine, FAULT_LOST_WAKEUP))
 		nic->fired |= nic->armed & side;
 	nic->armed &= ~(uint32_t)side;
 	nic->machine->interrupt(nic->machine);
@@ -109,7 +120,7 @@ static uint32_t take_wakeups(struct device *device)
 
 static int start(struct device *device, const struct queue_config *config, struct udg_error *error)
 {
-	struct nic *nic = nic_of(device);
+	struct nic *nic = nic_on_helper(device);
 	struct machine *machine = nic->machine;
 	const int refusal = nic_refusal(nic);
 
@@ -148,6 +159,8 @@ static void shut_down(struct device *device)
 	if (nic->stage == NIC_STARTED) {
 		CONTRACT(nic,
 			 nic->machine->wrapped || world.thread == THREAD_ANY || nic->dead ||
+				 nic->command != NIC_COMMAND_IDLE ||
+				 nic->machine->counts.undead_qps ||
 				 nic->qp->justified >= UDG_STEP_REBUILD,
 			 "a reopen that nothing called for");
 		nic_take_back_trains(nic);
@@ -166,8 +179,11 @@ static int destroy_queues(struct device *device)
 	struct nic *nic = nic_on_helper(device);
 
 	CONTRACT(nic, nic->stage != NIC_STARTED, "destroy_queues() before shutdown()");
+	CONTRACT(nic, nic->command != NIC_COMMAND_ASKED || world.thread == THREAD_ANY,
+		 "destroy_queues() beside a command");
 	if (nic->qp) {
-		qp_destroy(nic->qp);
+		if (qp_destroy(nic->qp) < 0)
+			return -ETIMEDOUT;
 		list_remove(&nic->qp->node);
 		nic->qp = NULL;
 	}
@@ -204,6 +220,7 @@ static const struct device_ops nic_ops = {
 	.destroy_path = nic_destroy_path,
 	.register_memory = nic_register_memory,
 	.deregister_memory = nic_deregister_memory,
+	.run_command = nic_run_command,
 	.query = nic_query,
 	.refresh = nic_refresh,
 	.resume = nic_resume,
@@ -267,6 +284,7 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 		.deadline_ns = TIME_NEVER,
 	};
 	nic->machine = machine;
+	nic->late_wakeup.fire = wake_late;
 	nic->self_handle.nic = nic;
 	nic->self =
 		(struct device_path){ .handle = &nic->self_handle, .mtu = nic->device.caps.mtu };

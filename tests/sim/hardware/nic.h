@@ -104,6 +104,13 @@ enum nic_stage {
 	NIC_DESTROYED
 };
 
+/* How far a CONTROL operation has come. Each takes one command, but none on sockets. */
+enum command_stage {
+	NIC_COMMAND_IDLE,
+	NIC_COMMAND_ASKED,
+	NIC_COMMAND_RUN
+};
+
 struct nic {
 	struct device device;
 	struct list node;
@@ -119,6 +126,10 @@ struct nic {
 	uint32_t lent_count;
 	uint32_t armed;
 	uint32_t fired;
+	struct sim_timer late_wakeup;
+	enum command_stage command;
+	const char *operation; /* that the command is for */
+	struct device_state answer;
 	struct list events;
 	struct list lookups; /* resolutions in progress, and groups */
 	struct list regions;
@@ -154,10 +165,12 @@ void nic_wake(struct nic *nic, enum wake_flags side);
 
 /* qp.c: a QP's life, and the recovery operations. */
 struct qp *qp_create(struct nic *nic);
-void qp_destroy(struct qp *qp);
+/* Fails if the QP refuses. */
+int qp_destroy(struct qp *qp);
 /* Records that the QP has shown trouble which `step` would cure. */
 void qp_justify(struct qp *qp, enum udg_step step);
 void qp_break(struct qp *qp);
+void nic_run_command(struct device *device);
 int nic_query(struct device *device, struct device_state *state);
 int nic_refresh(struct device *device);
 int nic_resume(struct device *device);

@@ -1,5 +1,6 @@
 /* A QP's life, and the recovery operations. */
 #include <errno.h>
+#include <string.h>
 
 #include "tests/sim/hardware/nic.h"
 
@@ -46,12 +47,17 @@ struct qp *qp_create(struct nic *nic)
 	return qp;
 }
 
-void qp_destroy(struct qp *qp)
+int qp_destroy(struct qp *qp)
 {
 	CONTRACT(qp->nic, !qp->destroyed, "a queue destroyed twice");
+	if (qp->nic->machine->quirks.frozen_qps_never_die && qp_has(qp, FAULT_FREEZE)) {
+		qp->nic->machine->counts.undead_qps++;
+		return -ETIMEDOUT;
+	}
 	send_queue_clear(qp);
 	qp->destroyed = true;
 	qp->nic->machine->qp_destroyed_ns = world.now_ns;
+	return 0;
 }
 
 void qp_justify(struct qp *qp, enum udg_step step)
@@ -86,16 +92,47 @@ void qp_break(struct qp *qp)
 	move_to_error(qp);
 }
 
+/* What the firmware would answer now, which may be out of date by the time that it is read. */
+static struct device_state state_of(const struct nic *nic)
+{
+	return (struct device_state){ .qp = nic->qp->state,
+				      .port_up = !machine_has(nic->machine, FAULT_PORT_DOWN) };
+}
+
+void nic_run_command(struct device *device)
+{
+	struct nic *nic = nic_on_helper(device);
+
+	CONTRACT(nic, nic->command == NIC_COMMAND_ASKED, "a command that nobody asked for");
+	nic->command = NIC_COMMAND_RUN;
+	nic->answer = state_of(nic);
+}
+
+/* Returns zero once the operation's command has run, or else what the operation must return. */
+static int pass_command(struct nic *nic, const char *operation)
+{
+	CONTRACT(nic, nic->command != NIC_COMMAND_ASKED, "an operation while a command is out");
+	if (fabric.kind == FABRIC_SOCKETS) {
+		nic->answer = state_of(nic);
+	} else if (nic->command == NIC_COMMAND_IDLE) {
+		nic->command = NIC_COMMAND_ASKED;
+		nic->operation = operation;
+		return DEVICE_NEEDS_COMMAND;
+	} else {
+		CONTRACT(nic, !strcmp(nic->operation, operation),
+			 "an operation was left unfinished");
+		nic->command = NIC_COMMAND_IDLE;
+	}
+	return nic_refusal(nic);
+}
+
 int nic_query(struct device *device, struct device_state *state)
 {
 	struct nic *nic = nic_on_loop(device);
-	const int refusal = nic_refusal(nic);
+	const int refusal = pass_command(nic, "query");
 
 	if (!refusal)
-		*state = (struct device_state){
-			.qp = nic->qp->state,
-			.port_up = !machine_has(nic->machine, FAULT_PORT_DOWN),
-		};
+		*state = nic->answer;
 	return refusal;
 }
 
@@ -105,7 +142,7 @@ int nic_refresh(struct device *device)
 	const struct machine *machine = nic->machine;
 	const bool moved = nic->address_generation != machine->address_generation;
 	const bool repartitioned = nic->pkey_generation != machine->pkey_generation;
-	const int refusal = nic_refusal(nic);
+	const int refusal = pass_command(nic, "refresh");
 
 	TRACE(machine, "refresh");
 	if (refusal)
@@ -131,7 +168,9 @@ static int begin_step(struct nic *nic, const char *name, enum udg_step step)
 	TRACE(nic->machine, "%s", name);
 	require_justified(nic, step);
 	nic_take_back_trains(nic);
-	return nic_refusal(nic);
+	return nic->qp->draining && !strcmp(name, "drain") && nic->command == NIC_COMMAND_IDLE
+		       ? nic_refusal(nic)
+		       : pass_command(nic, name);
 }
 
 int nic_resume(struct device *device)
@@ -172,7 +211,7 @@ int nic_reset(struct device *device)
 	const int refusal = begin_step(nic, "reset", UDG_STEP_RESET);
 
 	/* A failure comes at the first transition, or at one of those back up. */
-	if (refusal && chance(50))
+	if (refusal == DEVICE_NEEDS_COMMAND || (refusal && chance(50)))
 		return refusal;
 	send_queue_clear(qp);
 	if (!nic->machine->quirks.reset_keeps_completions) {
@@ -227,8 +266,7 @@ int nic_destroy_parked(struct device *device, struct parked_queue *parked)
 
 	TRACE(nic->machine, "destroy parked QP %#x", qp->qpn);
 	CONTRACT(nic, qp->nic == nic, "a parked queue given to another device");
-	qp_destroy(qp);
-	return 0;
+	return qp_destroy(qp);
 }
 
 void nic_release_parked(struct device *device, struct parked_queue *parked)

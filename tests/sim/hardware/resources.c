@@ -1,14 +1,11 @@
 /* Paths and registrations. Neither may go while a send that names it is not yet retired. */
 #include "tests/sim/hardware/nic.h"
 
-/* The most that may be registered on the loop's thread. */
-#define SMALL_REGION_BYTES (2 * MIB)
-
 int nic_create_path(struct device *device, const struct route *route, struct device_path *path)
 {
 	struct nic *nic = nic_on_helper(device);
 	const struct machine *to = machine_at(&route->address);
-	const int refusal = nic_refusal(nic);
+	const int refusal = nic->machine->path_error ? nic->machine->path_error : nic_refusal(nic);
 	struct address_handle *handle;
 
 	if (refusal)
@@ -55,16 +52,10 @@ bool path_leads_somewhere(const struct address_handle *path)
 	       (!to || path->mac_generation == to->mac_generation);
 }
 
-static struct nic *nic_for_region(struct device *device, size_t length)
-{
-	return length > SMALL_REGION_BYTES ? nic_on_helper(device)
-					   : container_of(device, struct nic, device);
-}
-
 int nic_register_memory(struct device *device, const void *address, size_t length, bool writable,
 			struct device_region *region)
 {
-	struct nic *nic = nic_for_region(device, length);
+	struct nic *nic = nic_on_helper(device);
 	const int refusal = nic_refusal(nic);
 	struct region *handle;
 
@@ -87,11 +78,13 @@ int nic_register_memory(struct device *device, const void *address, size_t lengt
 void nic_deregister_memory(struct device *device, const struct device_region *region)
 {
 	struct region *handle = region->handle;
-	struct nic *nic = nic_for_region(device, handle->length);
+	struct nic *nic = nic_on_helper(device);
 
 	CONTRACT(nic, !handle->deregistered, "a region deregistered twice");
 	/* After a shutdown, this is how lent memory is taken from a queue that will not let go. */
-	CONTRACT(nic, handle->uses == 0 || (nic->stage >= NIC_SHUT_DOWN && !handle->writable),
+	CONTRACT(nic,
+		 handle->uses == 0 || (nic->stage >= NIC_SHUT_DOWN &&
+				       (!handle->writable || nic->machine->counts.undead_qps)),
 		 "a region deregistered while a send uses it");
 	CONTRACT(nic, !handle->writable || !nic->qp, "the arena deregistered under a live QP");
 	handle->deregistered = true;

@@ -311,6 +311,8 @@ uint32_t nic_post_send(struct device *device, const struct tx_desc *descs, uint3
 	struct qp *qp = nic->qp;
 	uint32_t taken;
 
+	CONTRACT(nic, nic->command == NIC_COMMAND_IDLE || nic->machine->wrapped,
+		 "a send during a CONTROL operation");
 	CONTRACT(nic, qp->state != QP_STATE_RESET, "a send on a QP in RESET");
 	CONTRACT(nic, qp_outstanding(qp) + count <= device->limits.tx_depth,
 		 "more sends outstanding than the depth");

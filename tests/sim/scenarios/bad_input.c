@@ -131,7 +131,7 @@ SCENARIO(flood_of_unknown_senders_is_bounded_and_spares_named_peers)
 			send_reliable(pair.flow, 1);
 		world_run_for(FLOOD_GAP_NS);
 		CHECK_LE(pair.a->machine.counts.paths, bound);
-		CHECK_LE(worker_waiting(endpoint_worker(victim->endpoint), JOB_LANE_PATH), bound);
+		CHECK_LE(worker_waiting(endpoint_worker(victim->endpoint), JOB_LANE_AH), bound);
 	}
 	cluster_settle(SETTLE_NS);
 	CHECK_EQ(pair.flow->delivered, pair.flow->accepted);

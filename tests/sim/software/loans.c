@@ -9,13 +9,24 @@
 #define REGION_BYTES (SLOT_COUNT * SLOT_BYTES)
 #define SPOILED 0x5a
 
+/* The call waits a moment for a helper thread, whose job the simulation runs inside it. */
+static int add_region(struct udg_endpoint *endpoint, const uint8_t *region)
+{
+	int result;
+
+	world.thread = THREAD_ANY;
+	result = udg_memory_add(endpoint, region, REGION_BYTES);
+	world.thread = THREAD_LOOP;
+	return result;
+}
+
 static void declare(struct loans *loans, struct udg_endpoint *endpoint)
 {
 	/* Aligned, so that how it is cut into pages does not differ from one run to the next. */
 	uint8_t *memory = world_alloc(REGION_BYTES + SLOT_BYTES);
 	uint8_t *region = memory + (SLOT_BYTES - (uintptr_t)memory % SLOT_BYTES);
 
-	if (udg_memory_add(endpoint, region, REGION_BYTES) == 0)
+	if (add_region(endpoint, region) == 0)
 		loans->region = region;
 }
 
@@ -59,7 +70,7 @@ void loans_recall(struct loans *loans, struct udg_endpoint *endpoint)
 	/* Slots that are still taken belong to messages that were copied. */
 	memset(loans->region, SPOILED, REGION_BYTES);
 	if (loans->taken)
-		udg_memory_add(endpoint, loans->region, REGION_BYTES);
+		add_region(endpoint, loans->region);
 	else
 		loans->region = NULL;
 }

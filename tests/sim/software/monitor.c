@@ -26,7 +26,7 @@ static const uint32_t faults_behind[] = {
 	[UDG_CAUSE_PORT_DOWN] = BIT(FAULT_PORT_DOWN),
 	[UDG_CAUSE_ADDRESS_CHANGE] =
 		BIT(FAULT_ADDRESS_CHANGE) | BIT(FAULT_PKEY_CHANGE) | BIT(FAULT_FAILING_CALLS),
-	[UDG_CAUSE_DEVICE_FATAL] = BIT(FAULT_DEVICE_FATAL),
+	[UDG_CAUSE_DEVICE_FATAL] = BIT(FAULT_DEVICE_FATAL) | BIT(FAULT_FIRMWARE_HANG),
 };
 
 static bool had_any(const struct machine *machine, uint32_t faults, uint64_t since_ns)
@@ -61,7 +61,8 @@ void monitor_attach(struct process *process)
 
 static void require_nothing_left(const struct machine *machine)
 {
-	REQUIRE(machine->counts.open_nics == 0, "machine %u left a device open", machine->index);
+	REQUIRE(machine->counts.open_nics == 0 || machine->counts.undead_qps,
+		"machine %u left a device open", machine->index);
 }
 
 void monitor_open_failed(const struct process *process, const char *reason)
@@ -87,7 +88,8 @@ void monitor_closed(const struct process *process)
 static void check_alarm(const struct process *process, const struct udg_event *event)
 {
 	const struct machine *machine = &process->node->machine;
-	const uint64_t since_ns = event->time_ns - TURN_LATENCY_NS;
+	/* A report waits a little for the device to say how it is. */
+	const uint64_t since_ns = event->time_ns - TURN_LATENCY_NS - machine->stall_timeout_ns / 16;
 
 	if (machine->wrapped)
 		return;

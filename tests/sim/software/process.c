@@ -66,6 +66,15 @@ static void start_jobs(struct process *process)
 	}
 }
 
+static bool is_blocked(const struct lane *lane, const struct machine *machine)
+{
+	if (fabric.kind != FABRIC_SOCKETS && machine_has(machine, FAULT_FIRMWARE_HANG))
+		return true;
+	return lane == &lane->process->lanes[JOB_LANE_TEARDOWN] &&
+	       machine_has(machine, FAULT_LINK_HELD) &&
+	       world.now_ns < lane->since_ns + TEARDOWN_LIMIT_NS;
+}
+
 static void run_job(struct sim_timer *timer)
 {
 	struct lane *lane = container_of(timer, struct lane, timer);
@@ -75,8 +84,7 @@ static void run_job(struct sim_timer *timer)
 
 	if (is_stopped(process) || process->in_turn) {
 		sim_timer_start(timer, MAX(process->stopped_until_ns, world.now_ns) + NS_PER_MS);
-	} else if (index == JOB_LANE_TEARDOWN && machine_has(machine, FAULT_LINK_HELD) &&
-		   world.now_ns < lane->since_ns + TEARDOWN_LIMIT_NS) {
+	} else if (is_blocked(lane, machine)) {
 		sim_timer_start(timer, world.now_ns + machine->stall_timeout_ns);
 	} else {
 		world.thread = THREAD_HELPER;

@@ -171,6 +171,7 @@ static bool try_destroy(struct mock_id *id)
 
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
+	mock_control_verb(__func__);
 	while (!try_destroy(id_of(id)))
 		usleep(200);
 	return 0;

@@ -46,6 +46,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
 	struct mock_channel *made;
 
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return NULL;
 	made = mock_new(sizeof(*made));
@@ -57,6 +58,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
+	mock_control_verb(__func__);
 	mock_require(channel->refcnt == 0, "a channel was destroyed before its CQs");
 	mock_adopt(channel->context, -1);
 	close(channel->fd);
@@ -70,6 +72,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	MOCK_LOCKED;
 	struct mock_cq *made;
 
+	mock_control_verb(__func__);
 	(void)comp_vector;
 	if (mock_fails())
 		return NULL;
@@ -86,6 +89,9 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 {
 	MOCK_LOCKED;
 
+	mock_control_verb(__func__);
+	if (mock.refuses_destruction && cq_of(cq)->users)
+		return mock_error(EBUSY);
 	mock_require(cq_of(cq)->users == 0, "a CQ was destroyed before its QP");
 	mock_require(!cq_of(cq)->unacknowledged, "destroying a CQ would wait for acknowledgements");
 	list_for_each_safe(node, &events_of(cq->channel)->items) {
@@ -128,6 +134,7 @@ void mock_cq_push(struct ibv_cq *cq, const struct ibv_wc *entry, uint32_t *occup
 		memset(&stored->wc, 0xa5, sizeof(stored->wc));
 		stored->wc.wr_id = entry->wr_id;
 		stored->wc.status = entry->status;
+		stored->wc.vendor_err = MOCK_VENDOR_ERR;
 		stored->wc.qp_num = entry->qp_num;
 	}
 	if (ring->is_armed) {

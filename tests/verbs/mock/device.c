@@ -63,6 +63,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
 	struct mock_context *made;
 
+	mock_control_verb(__func__);
 	errno = container_of(device, struct mock_device, device)->open_error;
 	if (errno || mock_fails())
 		return NULL;
@@ -80,6 +81,7 @@ int ibv_close_device(struct ibv_context *context)
 {
 	struct mock_context *made = context_of(context);
 
+	mock_control_verb(__func__);
 	mock_require(made->children == 0, "a context was closed before its objects");
 	mock_forget_async_events(context, NULL);
 	close(made->events.fd);
@@ -89,6 +91,7 @@ int ibv_close_device(struct ibv_context *context)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return mock_error(errno);
 	*device_attr = mock_device_of(context)->attr;
@@ -98,6 +101,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
 		    struct _compat_ibv_port_attr *port_attr)
 {
+	mock_control_verb(__func__);
 	if (mock.is_removed)
 		return mock_error(EIO);
 	if (mock_fails())
@@ -110,6 +114,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
 		      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
+	mock_control_verb(__func__);
 	(void)flags;
 	if (mock_fails())
 		return errno;
@@ -125,6 +130,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 	const struct mock_device *device = mock_device_of(context);
 	size_t count = 0;
 
+	mock_control_verb(__func__);
 	(void)flags;
 	if (mock_fails())
 		return -errno;
@@ -142,6 +148,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return -1;
 	mock_require(index < MOCK_TABLE_SIZE, "a P_Key index is beyond the table");
@@ -207,6 +214,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
 	struct ibv_pd *pd;
 
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return NULL;
 	pd = mock_new(sizeof(*pd));
@@ -217,6 +225,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
 {
+	mock_control_verb(__func__);
 	mock_adopt(pd->context, -1);
 	mock_delete(pd);
 	return 0;
@@ -226,6 +235,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 {
 	struct ibv_mr *mr;
 
+	mock_control_verb(__func__);
 	mock_require(!(access & ~IBV_ACCESS_LOCAL_WRITE), "memory was opened to remote access");
 	if (mock_fails())
 		return NULL;
@@ -237,6 +247,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
+	mock_control_verb(__func__);
 	mock_adopt(mr->context, -1);
 	mock_delete(mr);
 	return 0;
@@ -249,6 +260,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	const bool needs_grh = is_roce || (port->attr.flags & IBV_QPF_GRH_REQUIRED);
 	struct mock_ah *made;
 
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return NULL;
 	if ((needs_grh && !attr->is_global) || (!is_roce && !attr->dlid) ||
@@ -271,6 +283,7 @@ struct ibv_ah_attr mock_ah_attr(const void *handle)
 
 int ibv_destroy_ah(struct ibv_ah *ah)
 {
+	mock_control_verb(__func__);
 	mock.handles--;
 	mock_adopt(ah->context, -1);
 	mock_delete(ah);

@@ -24,6 +24,9 @@ void mock_unlock(const int *locked);
 
 void mock_require(bool condition, const char *rule);
 
+/* Each call that may wait for firmware says so first. */
+void mock_control_verb(const char *name);
+
 /* Each call that can fail asks this first. If it is true, errno is set. */
 bool mock_fails(void);
 /* What a provider returns for `error`, by whichever convention is in force. */

@@ -14,6 +14,7 @@
 #include "transport/support/netaddr.h"
 
 struct mock mock;
+_Thread_local bool mock_is_loop_thread;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static uint32_t calls_to_failure; /* zero for never */
@@ -40,6 +41,16 @@ void mock_require(bool condition, const char *rule)
 
 	if (!condition && !mock.violation[0])
 		snprintf(mock.violation, sizeof(mock.violation), "%s", rule);
+}
+
+void mock_control_verb(const char *name)
+{
+	char rule[100];
+
+	if (!mock_is_loop_thread)
+		return;
+	snprintf(rule, sizeof(rule), "%s() ran on the loop's thread", name);
+	mock_require(false, rule);
 }
 
 void mock_fail_after(uint32_t skipped, int error)
@@ -196,6 +207,7 @@ void mock_reset(void)
 	MOCK_LOCKED;
 
 	memset(&mock, 0, sizeof(mock));
+	mock_is_loop_thread = false;
 	mock_cm_reset();
 	calls_to_failure = 0;
 	mock.max_inline = 188;

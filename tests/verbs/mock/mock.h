@@ -21,6 +21,7 @@
 #define MOCK_LOG_MAX 256u
 #define MOCK_FOREIGN_QPN 0x4321u
 #define MOCK_FOREIGN_LID 0x55u
+#define MOCK_VENDOR_ERR 0x87u
 #define MOCK_GROUP_LID 0xc001u
 
 enum mock_device_index {
@@ -94,7 +95,8 @@ struct mock {
 	uint32_t accept_sends; /* before ibv_post_send() gives `post_error` once */
 	int post_error;
 	int receive_post_error;
-	uint32_t refused_states; /* a bit for each enum ibv_qp_state that no QP can enter */
+	uint32_t refused_states;  /* a bit for each enum ibv_qp_state that no QP can enter */
+	bool refuses_destruction; /* of any QP, and so of the CQs that it uses */
 	enum mock_stranger stranger;
 	uint8_t stranger_data[16];
 	atomic_bool port_is_stalled; /* rdma_destroy_id() waits, for an id that has sent */
@@ -119,6 +121,9 @@ struct mock {
 };
 
 extern struct mock mock;
+
+/* While a thread has this set, each control verb that it calls is a violation. */
+extern _Thread_local bool mock_is_loop_thread;
 
 void mock_reset(void);
 struct mock_port *mock_port(enum mock_device_index device, uint8_t number);

@@ -62,6 +62,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 	struct ibv_srq_attr *attr = &srq_init_attr->attr;
 	struct mock_srq *made;
 
+	mock_control_verb(__func__);
 	if (mock_fails())
 		return NULL;
 	made = mock_new(sizeof(*made));
@@ -76,6 +77,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 
 int ibv_destroy_srq(struct ibv_srq *srq)
 {
+	mock_control_verb(__func__);
 	mock_require(srq_of(srq)->users == 0, "an SRQ was destroyed before its QP");
 	mock_forget_async_events(srq->context, srq);
 	mock_adopt(srq->context, -1);
@@ -85,6 +87,7 @@ int ibv_destroy_srq(struct ibv_srq *srq)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
+	mock_control_verb(__func__);
 	static uint32_t next_qpn = 0x100;
 	const struct ibv_qp_init_attr *init = qp_init_attr;
 	struct mock_qp *made;
@@ -141,6 +144,9 @@ uint32_t mock_send_room(struct ibv_qp *qp)
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
+	mock_control_verb(__func__);
+	if (mock.refuses_destruction)
+		return mock_error(ETIMEDOUT);
 	mock_require(qp_of(qp)->group_count == 0, "a QP was destroyed while attached to a group");
 	mock_require(qp_of(qp)->waiting == 0 || mock.refused_states || mock.is_removed,
 		     "a QP was destroyed undrained");
@@ -228,6 +234,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
 	struct mock_qp *made = qp_of(qp);
 
+	mock_control_verb(__func__);
 	if (mock.is_removed)
 		return mock_error(EIO);
 	if (mock_fails())
@@ -250,6 +257,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
 		 struct ibv_qp_init_attr *init_attr)
 {
+	mock_control_verb(__func__);
 	(void)attr_mask;
 	(void)init_attr;
 	if (mock_fails())
@@ -416,6 +424,7 @@ int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	struct mock_qp *made = qp_of(qp);
 
+	mock_control_verb(__func__);
 	mock_require(mock_device_of(qp->context) != &mock.devices[MOCK_IB] || lid == MOCK_GROUP_LID,
 		     "a group was attached with the wrong LID");
 	if (mock_fails())
@@ -432,6 +441,7 @@ int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 	struct mock_qp *made = qp_of(qp);
 	const uint32_t index = find_group(made, gid);
 
+	mock_control_verb(__func__);
 	(void)lid;
 	if (index == made->group_count)
 		return mock_error(EINVAL);

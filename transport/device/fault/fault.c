@@ -1,8 +1,10 @@
 /* The fault device's operations: each one as the faults in force would have it. */
+#include "transport/device/fault/fault.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
-#include "transport/device/fault/wrapper.h"
+#include "transport/device/fault/control.h"
 #include "transport/support/error.h"
 
 #define DEAFENING_FAULTS                                                                           \
@@ -15,16 +17,19 @@ static int leave(struct fault_device *fault, int result)
 	return result;
 }
 
-static void mirror_inner(struct fault_device *fault)
+/* Every BLOCKING operation begins here, so that a firmware-hang holds it up. */
+static struct fault_device *await_firmware(struct device *device)
 {
-	fault->device.limits = fault->inner->limits;
-	fault->device.identity = fault->inner->identity;
+	struct fault_device *fault = to_fault(device);
+
+	fault_plan_await_firmware(fault->plan);
+	return fault;
 }
 
 static int fault_start(struct device *device, const struct queue_config *config,
 		       struct udg_error *error)
 {
-	struct fault_device *fault = to_fault(device);
+	struct fault_device *fault = await_firmware(device);
 	struct queue_config inner_config = *config;
 	int result;
 
@@ -36,11 +41,16 @@ static int fault_start(struct device *device, const struct queue_config *config,
 		fault_queue_fini(&fault->queue);
 		return result;
 	}
-	mirror_inner(fault);
+	fault_device_mirror(fault);
+	device->limits = fault->inner->limits;
+	device->note = fault->inner->note;
 	fault->queue.feed->depth = device->limits.tx_depth;
-	fault_schedule_advance(&fault->plan->schedule, clock_now(fault->plan->clock));
-	fault_device_cure(fault, FAULT_CURE_REOPEN);
-	return leave(fault, 0);
+	fault->line_requested = atomic_load(&fault->plan->needs_delay_line);
+	if (fault->line_requested)
+		delay_line_allocate(&fault->queue.line);
+	/* The schedule belongs to the loop's thread, so ask for a turn in which to read it. */
+	device->deadline_ns = 0;
+	return 0;
 }
 
 static uint32_t fault_post_send(struct device *device, const struct tx_desc *descs, uint32_t count,
@@ -52,7 +62,7 @@ static uint32_t fault_post_send(struct device *device, const struct tx_desc *des
 	if (fault_device_enter(fault) && fault->queue.feed->error != -ENODEV) {
 		taken = fault_queue_add(&fault->queue, descs, count, first_id);
 		lost_event_posted(&fault->lost_event);
-		/* Again, for a fault that starts with the first data. */
+		/* These sends may be the first data, and so have started a fault. */
 		if (fault_device_enter(fault))
 			fault_queue_pump(&fault->queue);
 		if (taken < count)
@@ -136,12 +146,14 @@ static uint32_t fault_take_wakeups(struct device *device)
 	struct fault_device *fault = to_fault(device);
 	uint32_t fired = fault->inner->ops->take_wakeups(fault->inner);
 
-	if (fault_device_enter(fault) && fault_device_owes_wakeup(fault))
+	if (fault_device_enter(fault) && fault_device_wakeup_is_due(fault))
 		fired |= WAKE_SEND;
 	if (fired & WAKE_SEND)
 		fault->send_armed = false;
-	if (lost_event_is_noticed(&fault->lost_event, fired & WAKE_SEND))
+	if (lost_event_is_noticed(&fault->lost_event, fired & WAKE_SEND)) {
+		fault->send_armed = false; /* the wake-up that was lost has used it up */
 		fault_device_cure(fault, FAULT_CURE_POLL);
+	}
 	fault_device_leave(fault);
 	return fired;
 }
@@ -189,7 +201,7 @@ static void fault_cancel(struct device *device, uint64_t token)
 static int fault_create_path(struct device *device, const struct route *route,
 			     struct device_path *path)
 {
-	struct fault_device *fault = to_fault(device);
+	struct fault_device *fault = await_firmware(device);
 
 	return atomic_load(&fault->dead) ? -ENODEV
 					 : fault_path_create(&fault->handles, route, path);
@@ -197,13 +209,13 @@ static int fault_create_path(struct device *device, const struct route *route,
 
 static void fault_destroy_path(struct device *device, struct device_path *path)
 {
-	fault_path_destroy(&to_fault(device)->handles, path);
+	fault_path_destroy(&await_firmware(device)->handles, path);
 }
 
 static int fault_register_memory(struct device *device, const void *address, size_t length,
 				 bool writable, struct device_region *region)
 {
-	struct fault_device *fault = to_fault(device);
+	struct fault_device *fault = await_firmware(device);
 
 	if (atomic_load(&fault->dead))
 		return -ENODEV;
@@ -213,128 +225,12 @@ static int fault_register_memory(struct device *device, const void *address, siz
 
 static void fault_deregister_memory(struct device *device, const struct device_region *region)
 {
-	fault_region_destroy(&to_fault(device)->handles, region);
-}
-
-static int fault_query(struct device *device, struct device_state *state)
-{
-	struct fault_device *fault = to_fault(device);
-	const int result =
-		fault_device_enter(fault) ? fault->inner->ops->query(fault->inner, state) : -ENODEV;
-
-	if (result < 0)
-		return leave(fault, result);
-	if (fault_is_active(fault->plan, FAULT_QP_ERROR) ||
-	    fault_is_active(fault->plan, FAULT_CQ_ERROR))
-		state->qp = QP_STATE_ERROR;
-	else if (fault->queue.state != QP_STATE_READY &&
-		 (state->qp == QP_STATE_READY || state->qp == QP_STATE_PAUSED))
-		state->qp = fault->queue.state;
-	if (fault_is_active(fault->plan, FAULT_PORT_DOWN))
-		state->port_up = false;
-	return leave(fault, 0);
-}
-
-static int fault_refresh(struct device *device)
-{
-	struct fault_device *fault = to_fault(device);
-	int result;
-
-	if (!fault_device_enter(fault))
-		return leave(fault, -ENODEV);
-	if (fault->gid_missing)
-		return leave(fault, -EADDRNOTAVAIL);
-	result = fault->inner->ops->refresh(fault->inner);
-	mirror_inner(fault);
-	if (result >= 0 && fault_is_active(fault->plan, FAULT_GID_CHANGE)) {
-		fault_device_cure(fault, FAULT_CURE_REFRESH);
-		result = MAX(result, REFRESH_NEW_PATHS);
-	}
-	return leave(fault, result);
-}
-
-static int fault_resume(struct device *device)
-{
-	struct fault_device *fault = to_fault(device);
-	struct device_state inner_state;
-	int result;
-
-	if (!fault_device_enter(fault))
-		return leave(fault, -ENODEV);
-	if (fault_is_active(fault->plan, FAULT_QP_ERROR))
-		return leave(fault, -EINVAL);
-	if (fault->queue.state != QP_STATE_SEND_ERROR)
-		return leave(fault, fault->inner->ops->resume(fault->inner));
-	/* The inner QP has not left RTS, unless it has had an error of its own. */
-	result = fault->inner->ops->query(fault->inner, &inner_state);
-	if (result == 0 && inner_state.qp != QP_STATE_READY)
-		result = fault->inner->ops->resume(fault->inner);
-	if (result == 0) {
-		fault->queue.state = QP_STATE_READY;
-		fault_device_cure(fault, FAULT_CURE_RESUME);
-	}
-	return leave(fault, result);
-}
-
-static int fault_drain(struct device *device)
-{
-	struct fault_device *fault = to_fault(device);
-	const int result =
-		fault_device_enter(fault) ? fault->inner->ops->drain(fault->inner) : -ENODEV;
-
-	if (result == 0 || result == -EINPROGRESS) {
-		fault->queue.state = QP_STATE_ERROR;
-		fault_queue_pump(&fault->queue);
-	}
-	return leave(fault, result);
-}
-
-static int fault_reset(struct device *device)
-{
-	struct fault_device *fault = to_fault(device);
-	const int result =
-		fault_device_enter(fault) ? fault->inner->ops->reset(fault->inner) : -ENODEV;
-
-	if (result < 0)
-		return leave(fault, result);
-	mirror_inner(fault);
-	feed_abandon(fault->queue.feed);
-	fault_queue_clear(&fault->queue);
-	fault_device_cure(fault, FAULT_CURE_RESET);
-	return leave(fault, 0);
-}
-
-/* The old feed is parked with the inner QP, which may still read what was posted from it. */
-static int fault_rebuild(struct device *device, struct parked_queue **parked)
-{
-	struct fault_device *fault = to_fault(device);
-	struct feed *old = fault->queue.feed;
-	struct feed *feed;
-	int result;
-
-	if (!fault_device_enter(fault))
-		return leave(fault, -ENODEV);
-	feed = feed_create(fault->inner, &fault->queue.line, old->depth);
-	result = feed ? fault->inner->ops->rebuild(fault->inner, &old->parked) : -ENOMEM;
-	if (result < 0) {
-		feed_destroy(feed);
-		return leave(fault, result);
-	}
-	mirror_inner(fault);
-	feed->staged = old->staged;
-	feed->posted = old->staged;
-	feed->tail = old->staged;
-	fault->queue.feed = feed;
-	fault->send_armed = false;
-	fault_queue_clear(&fault->queue);
-	fault_device_cure(fault, FAULT_CURE_REBUILD);
-	*parked = (struct parked_queue *)(void *)old;
-	return leave(fault, 0);
+	fault_region_destroy(&await_firmware(device)->handles, region);
 }
 
 static int fault_destroy_parked(struct device *device, struct parked_queue *parked)
 {
-	struct device *inner = to_fault(device)->inner;
+	struct device *inner = await_firmware(device)->inner;
 	const struct feed *feed = (void *)parked;
 
 	return inner->ops->destroy_parked(inner, feed->parked);
@@ -360,15 +256,16 @@ static void fault_shutdown(struct device *device)
 
 static int fault_destroy_queues(struct device *device)
 {
-	struct device *inner = to_fault(device)->inner;
+	struct device *inner = await_firmware(device)->inner;
 
 	return inner->ops->destroy_queues(inner);
 }
 
 static void fault_destroy(struct device *device)
 {
-	struct fault_device *fault = to_fault(device);
+	struct fault_device *fault = await_firmware(device);
 
+	feed_destroy(fault->next_feed);
 	fault_queue_fini(&fault->queue);
 	fault_handles_fini(&fault->handles);
 	fault->inner->ops->destroy(fault->inner);
@@ -391,6 +288,8 @@ static const struct device_ops fault_ops = {
 	.destroy_path = fault_destroy_path,
 	.register_memory = fault_register_memory,
 	.deregister_memory = fault_deregister_memory,
+	.run_command = fault_run_command,
+	.upkeep = fault_upkeep,
 	.query = fault_query,
 	.refresh = fault_refresh,
 	.resume = fault_resume,
@@ -411,6 +310,7 @@ int fault_device_open(struct fault_plan *plan, device_open_fn *open,
 	struct fault_device *fault;
 	int result;
 
+	fault_plan_await_firmware(plan);
 	if (clock_now(plan->clock) < atomic_load(&plan->gone_until_ns))
 		return error_set(error, -ENODEV, "the device is gone; wait for it to return");
 	fault = calloc(1, sizeof(*fault));

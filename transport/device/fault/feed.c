@@ -34,12 +34,11 @@ void feed_destroy(struct feed *feed)
 	free(feed);
 }
 
-static void settle(struct feed *feed, const struct feed_owner *owner, enum tx_status status,
-		   uint32_t detail)
+static void settle(struct feed *feed, const struct feed_owner *owner, struct tx_completion outcome)
 {
 	if (owner->send) {
-		owner->send->completion.status = status;
-		owner->send->completion.detail = detail;
+		outcome.id = owner->send->completion.id;
+		owner->send->completion = outcome;
 		owner->send->done = true;
 	} else if (owner->packet) {
 		delay_line_release(feed->line, owner->packet);
@@ -48,7 +47,7 @@ static void settle(struct feed *feed, const struct feed_owner *owner, enum tx_st
 
 /*
  * The transport saw its post succeed, so a refusal becomes an error completion. A probe takes the
- * packet's place, for the unsignalled sends before it still need a completion to vouch for them.
+ * packet's place, for the unsignalled sends before it still need a completion to confirm them.
  */
 static bool replace_refused(struct feed *feed, int error)
 {
@@ -58,7 +57,8 @@ static bool replace_refused(struct feed *feed, int error)
 		feed->error = error;
 	if (error != -EINVAL || feed->descs[index].path == feed->inner->self)
 		return false;
-	settle(feed, &feed->owners[index], TX_STATUS_FAILED, EINVAL);
+	settle(feed, &feed->owners[index],
+	       (struct tx_completion){ .status = TX_STATUS_FAILED, .detail = EINVAL });
 	feed->owners[index] = (struct feed_owner){ 0 };
 	feed->descs[index] = (struct tx_desc){ .path = feed->inner->self,
 					       .data = feed->descs[index].data,
@@ -91,13 +91,13 @@ static void retire(struct feed *feed, const struct tx_completion *completion)
 	const enum tx_status earlier =
 		completion->status == TX_STATUS_FLUSHED ? TX_STATUS_FLUSHED : TX_STATUS_OK;
 
-	/* One from before a reset may yet come. */
+	/* A completion from before a reset may still arrive. */
 	if (completion->id < feed->tail || completion->id >= feed->posted)
 		return;
 	for (uint64_t id = feed->tail; id < completion->id; id++)
-		settle(feed, &feed->owners[feed_index(feed, id)], earlier, 0);
-	settle(feed, &feed->owners[feed_index(feed, completion->id)], completion->status,
-	       completion->detail);
+		settle(feed, &feed->owners[feed_index(feed, id)],
+		       (struct tx_completion){ .status = earlier });
+	settle(feed, &feed->owners[feed_index(feed, completion->id)], *completion);
 	feed->tail = completion->id + 1;
 	if (feed->tail == feed->staged)
 		feed->origin = feed->tail;

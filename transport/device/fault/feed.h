@@ -28,8 +28,8 @@ struct feed {
 	struct tx_desc *descs;
 	struct feed_owner *owners;
 	uint64_t mask;
-	uint64_t origin; /* the id at index zero: an empty ring starts over, so a batch seldom wraps
-			  */
+	/* The id at index zero. An empty ring starts over, so that a batch seldom wraps. */
+	uint64_t origin;
 	uint64_t staged;
 	uint64_t posted;
 	uint64_t tail;
@@ -51,7 +51,7 @@ static inline bool feed_has_room(const struct feed *feed)
 	return feed->staged - feed->tail < feed->depth;
 }
 
-/* Needs room. `path` is the inner device's. */
+/* The feed must have room. `path` is the inner device's. */
 static inline void feed_stage(struct feed *feed, const struct tx_desc *desc,
 			      const struct device_path *path, struct feed_owner owner)
 {

@@ -59,24 +59,27 @@ free_packets:
 	return false;
 }
 
-bool delay_line_prepare(struct delay_line *line, struct log *log)
+void delay_line_allocate(struct delay_line *line)
 {
 	const struct device *inner = line->inner;
 	uint32_t capacity = PACKETS_MAX;
 
-	if (line->packets || line->unavailable)
-		return !line->unavailable;
 	if (inner->caps.pins_memory)
 		capacity = (uint32_t)(PINNED_BYTES_MAX / inner->caps.mtu);
 	/* The copies lie outside the arena, so only a gathering send can reach them. */
 	for (; inner->limits.max_parts > 0 && capacity >= PACKETS_MIN; capacity /= 2)
 		if (allocate(line, capacity))
-			return true;
-	line->unavailable = true;
-	log_warn(log, LOG_FAULT,
-		 "dup, reorder and delay have no effect: they need registered memory and a device "
-		 "that can gather; check `ulimit -l`");
-	return false;
+			return;
+}
+
+void delay_line_adopt(struct delay_line *line, struct log *log)
+{
+	line->state = line->packets ? DELAY_LINE_READY : DELAY_LINE_UNAVAILABLE;
+	if (!line->packets)
+		log_warn(log, LOG_FAULT,
+			 "dup, reorder and delay have no effect: they need registered memory and a "
+			 "device "
+			 "that can gather; check `ulimit -l`");
 }
 
 static struct line_packet *copy(struct delay_line *line, const struct tx_desc *desc,

@@ -15,6 +15,12 @@ struct line_packet {
 	uint64_t due_ns;
 };
 
+enum delay_line_state {
+	DELAY_LINE_ABSENT, /* a helper thread may be allocating it */
+	DELAY_LINE_READY,
+	DELAY_LINE_UNAVAILABLE
+};
+
 struct delay_line {
 	struct device *inner;
 	struct line_packet *packets; /* NULL until it is first needed */
@@ -22,7 +28,7 @@ struct delay_line {
 	struct device_region region;
 	uint32_t capacity;
 	uint32_t free_count;
-	bool unavailable;
+	enum delay_line_state state;
 	struct list free;
 	struct list waiting;	       /* in the order that they leave */
 	struct line_packet *overtaken; /* stands aside until the next packet has passed */
@@ -32,8 +38,10 @@ void delay_line_init(struct delay_line *line, struct device *inner);
 /* BLOCKING. The inner queues must be gone. */
 void delay_line_fini(struct delay_line *line);
 
-/* Gets the line its memory, the first time. False if it can have none. */
-bool delay_line_prepare(struct delay_line *line, struct log *log);
+/* BLOCKING. Gets the line as much registered memory as it can, which may be none. */
+void delay_line_allocate(struct delay_line *line);
+/* Follows that on the loop's thread, which may use the line from then on. */
+void delay_line_adopt(struct delay_line *line, struct log *log);
 
 /* Each of these copies the packet, and does nothing if the line is full. */
 void delay_line_append(struct delay_line *line, const struct tx_desc *desc, uint64_t due_ns);

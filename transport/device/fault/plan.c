@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "transport/device/fault/plan_state.h"
 #include "transport/support/error.h"
 
 static int load(struct fault_plan *plan, const char *text, uint64_t origin_ns,
@@ -29,6 +30,8 @@ static int load(struct fault_plan *plan, const char *text, uint64_t origin_ns,
 		plan->delay_ns = spec.values[FAULT_DELAY];
 	if (spec.given & FAULT_BIT(FAULT_REG_LIMIT))
 		atomic_store(&plan->registration_limit, spec.values[FAULT_REG_LIMIT]);
+	if (fault_plan_copies_packets(plan))
+		atomic_store(&plan->needs_delay_line, true);
 	return 0;
 }
 
@@ -70,6 +73,20 @@ void fault_plan_put(struct fault_plan *plan)
 {
 	if (plan && atomic_fetch_sub(&plan->refs, 1) == 1)
 		free(plan);
+}
+
+void fault_plan_await_firmware(const struct fault_plan *plan)
+{
+	uint64_t until_ns;
+
+	if (plan->clock.virtual_ns)
+		return;
+	while ((until_ns = atomic_load(&plan->hung_until_ns)) > clock_now(plan->clock)) {
+		const struct timespec until = { .tv_sec = (time_t)(until_ns / NS_PER_S),
+						.tv_nsec = (long)(until_ns % NS_PER_S) };
+
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+	}
 }
 
 static bool happens(uint64_t *random, uint64_t chance)

@@ -1,50 +1,22 @@
-/* What an endpoint's fault devices share. All but the atomics belong to the loop's thread. */
+/* An endpoint's schedule of faults. It outlives each device, since a reopen is a cure. */
 #ifndef UDGRAM_DEVICE_FAULT_PLAN_H
 #define UDGRAM_DEVICE_FAULT_PLAN_H
 
-#include <stdatomic.h>
+#include <udgram.h>
 
-#include "transport/device/fault/fault.h"
-#include "transport/device/fault/schedule.h"
+#include "transport/support/clock.h"
 
-struct fault_plan {
-	struct clock clock;
-	struct fault_schedule schedule;
-	uint64_t drop_chance;
-	uint64_t dup_chance;
-	uint64_t reorder_chance;
-	uint64_t delay_ns;
-	/* Apart, so that when control packets are sent does not change what happens to the data. */
-	uint64_t data_random;
-	uint64_t control_random;
-	_Atomic uint64_t registration_limit;
-	_Atomic uint64_t gone_until_ns; /* no device opens before this */
-	_Atomic uint32_t refs;
-};
+struct fault_plan;
 
-/* What the fabric does to one packet. */
-struct packet_fate {
-	bool drop;
-	bool duplicate;
-	bool reorder;
-};
+/* `spec` may be empty. Its times count from the first packet of data, in either direction. */
+int fault_plan_create(const char *spec, uint64_t seed, struct clock clock, struct fault_plan **plan,
+		      struct udg_error *error);
 
-static inline bool fault_plan_spoils_fabric(const struct fault_plan *plan)
-{
-	return plan->drop_chance | plan->dup_chance | plan->reorder_chance | plan->delay_ns;
-}
+/* Adds faults whose times count from now. The caller then gives the endpoint a turn. */
+int fault_plan_add(struct fault_plan *plan, const char *spec, struct udg_error *error);
 
-struct packet_fate fault_plan_draw(struct fault_plan *plan, bool is_data);
-
-static inline bool fault_is_active(const struct fault_plan *plan, enum fault_kind kind)
-{
-	return fault_schedule_active(&plan->schedule) & FAULT_BIT(kind);
-}
-
-/* Whether it has a length that is not yet over. */
-static inline bool fault_is_timed(const struct fault_plan *plan, enum fault_kind kind)
-{
-	return plan->schedule.timed & FAULT_BIT(kind);
-}
+/* Counted, on any thread: each fault device and each reopen in progress has a reference. */
+struct fault_plan *fault_plan_get(struct fault_plan *plan);
+void fault_plan_put(struct fault_plan *plan);
 
 #endif

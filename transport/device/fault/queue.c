@@ -11,7 +11,7 @@
 #define BACKPRESSURE_MAX_NS (5 * NS_PER_MS)
 /* The transport arms no wake-up for the sends that the delay line waits behind. */
 #define FULL_FEED_RETRY_NS NS_PER_MS
-/* A packet and its duplicate. */
+/* One send can need room for a packet and its duplicate. */
 #define COPIES_MAX 2u
 
 #define FREEZING_FAULTS                                                                            \
@@ -84,7 +84,7 @@ static void finish(struct fault_send *send, enum tx_status status)
 
 static bool line_can_move(const struct fault_queue *queue)
 {
-	return queue->state != QP_STATE_ERROR && !queue->feed->error &&
+	return !queue->paused && queue->state != QP_STATE_ERROR && !queue->feed->error &&
 	       !fault_is_active(queue->plan, FAULT_PORT_DOWN);
 }
 
@@ -116,11 +116,14 @@ static bool pass_bad_fabric(struct fault_queue *queue, struct fault_send *send, 
 	struct fault_plan *plan = queue->plan;
 	struct delay_line *line = &queue->line;
 	const struct fault_path *path = send->desc->path->handle;
-	const bool can_copy = (plan->dup_chance | plan->reorder_chance | plan->delay_ns) &&
-			      delay_line_prepare(line, queue->log);
+	const bool can_copy = fault_plan_copies_packets(plan) && line->state == DELAY_LINE_READY;
 	const uint64_t due_ns = now_ns + plan->delay_ns;
 	struct packet_fate fate;
 
+	/* upkeep() is about to bring the line, unless the firmware keeps it from registering. */
+	if (fault_plan_copies_packets(plan) && line->state == DELAY_LINE_ABSENT &&
+	    !fault_is_active(plan, FAULT_FIRMWARE_HANG))
+		return false;
 	if (can_copy && line->free_count < COPIES_MAX &&
 	    (delay_line_next_ns(line) <= now_ns + BACKPRESSURE_MAX_NS ||
 	     queue->feed->tail != queue->feed->staged))
@@ -176,7 +179,7 @@ static bool issue(struct fault_queue *queue, struct fault_send *send, uint64_t n
 	} else if (path->generation != atomic_load(&queue->handles->generation) ||
 		   fault_is_timed(plan, FAULT_GID_CHANGE)) {
 		finish(send, TX_STATUS_OK);
-	} else if (fault_plan_spoils_fabric(plan)) {
+	} else if (fault_plan_has_bad_fabric(plan)) {
 		return pass_bad_fabric(queue, send, now_ns);
 	} else {
 		pass(queue, send, &path->inner);
@@ -206,16 +209,18 @@ static void pass_unharmed(struct fault_queue *queue)
 static bool is_sound(const struct fault_queue *queue)
 {
 	return queue->state == QP_STATE_READY && !fault_schedule_active(&queue->plan->schedule) &&
-	       !fault_plan_spoils_fabric(queue->plan);
+	       !fault_plan_has_bad_fabric(queue->plan);
 }
 
 void fault_queue_pump(struct fault_queue *queue)
 {
 	const bool needs_time =
 		!delay_line_is_empty(&queue->line) ||
-		(queue->issued != queue->head && fault_plan_spoils_fabric(queue->plan));
+		(queue->issued != queue->head && fault_plan_has_bad_fabric(queue->plan));
 	const uint64_t now_ns = needs_time ? clock_now(queue->plan->clock) : 0;
 
+	if (unlikely(queue->paused))
+		return;
 	do {
 		feed_from_line(queue, now_ns);
 		if (queue->issued != queue->head && is_sound(queue))
@@ -261,7 +266,7 @@ bool fault_queue_has_completions(const struct fault_queue *queue)
 uint32_t fault_queue_take_completions(struct fault_queue *queue, struct tx_completion *completions,
 				      uint32_t max)
 {
-	const struct tx_completion *good = NULL; /* the newest of a run, which speaks for it all */
+	const struct tx_completion *good = NULL; /* the newest of a run confirms all of it */
 	const struct fault_send *const sends = queue->sends;
 	const uint32_t issued = queue->issued;
 	const uint32_t mask = queue->mask;

@@ -6,7 +6,7 @@
 #define UDGRAM_DEVICE_FAULT_QUEUE_H
 
 #include "transport/device/fault/feed.h"
-#include "transport/device/fault/plan.h"
+#include "transport/device/fault/plan_state.h"
 
 /* tail <= issued <= head. Sends from `issued` on have yet to meet their fate. */
 struct fault_queue {
@@ -22,6 +22,7 @@ struct fault_queue {
 	uint32_t tail;
 	enum qp_state state; /* READY, SEND_ERROR, or ERROR after a drain */
 	bool raw;
+	bool paused; /* the inner device is in a CONTROL operation that forbids posting */
 };
 
 void fault_queue_init(struct fault_queue *queue, struct fault_plan *plan,
@@ -36,7 +37,7 @@ bool fault_queue_is_data(const struct fault_queue *queue, const uint8_t *packet,
 uint32_t fault_queue_add(struct fault_queue *queue, const struct tx_desc *descs, uint32_t count,
 			 uint64_t first_id);
 
-/* Moves on whatever can move. */
+/* Issues the sends, and the delayed packets, that nothing holds back. */
 void fault_queue_pump(struct fault_queue *queue);
 
 /* When fault_queue_pump() next has something to do by the clock, or TIME_NEVER. */

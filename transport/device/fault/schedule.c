@@ -2,8 +2,11 @@
 
 #include "transport/support/util.h"
 
-/* No step cures a port that is down, so that fault always has a length. */
-#define PORT_DOWN_DEFAULT_NS (500 * NS_PER_MS)
+/* No step cures these faults, so they always have a length. */
+static const uint64_t default_length_ns[FAULT_KIND_COUNT] = {
+	[FAULT_PORT_DOWN] = 500 * NS_PER_MS,
+	[FAULT_FIRMWARE_HANG] = 60 * NS_PER_S,
+};
 
 /* These break something that stays broken when their length is over. */
 #define NEED_A_CURE                                                                                \
@@ -50,10 +53,9 @@ bool fault_schedule_add(struct fault_schedule *schedule, const struct fault_spec
 		struct fault_rule *rule = &alarm->rule;
 
 		*alarm = (struct fault_alarm){ spec->rules[i], TIME_NEVER };
-		if (rule->kind == FAULT_PORT_DOWN && rule->length_ns == 0)
-			rule->length_ns = rule->period_ns
-						  ? MIN(PORT_DOWN_DEFAULT_NS, rule->period_ns / 2)
-						  : PORT_DOWN_DEFAULT_NS;
+		if (rule->length_ns == 0)
+			rule->length_ns = MIN(default_length_ns[rule->kind],
+					      rule->period_ns ? rule->period_ns / 2 : TIME_NEVER);
 		if (origin_ns == TIME_NEVER)
 			schedule->waits_for_data = true;
 		else
@@ -86,13 +88,19 @@ static void begin(struct fault_schedule *schedule, const struct fault_rule *rule
 		MAX(schedule->ends_ns[rule->kind], now_ns + rule->length_ns);
 }
 
+void fault_schedule_expire(struct fault_schedule *schedule, uint64_t now_ns)
+{
+	for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++)
+		if (schedule->ends_ns[kind] <= now_ns)
+			schedule->timed &= ~FAULT_BIT(kind);
+	find_next_change(schedule);
+}
+
 void fault_schedule_advance(struct fault_schedule *schedule, uint64_t now_ns)
 {
 	uint32_t kept = 0;
 
-	for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++)
-		if (schedule->ends_ns[kind] <= now_ns)
-			schedule->timed &= ~FAULT_BIT(kind);
+	fault_schedule_expire(schedule, now_ns);
 	for (uint32_t i = 0; i < schedule->alarm_count; i++) {
 		struct fault_alarm alarm = schedule->alarms[i];
 		const uint64_t period_ns = alarm.rule.period_ns;

@@ -39,6 +39,9 @@ bool fault_schedule_add(struct fault_schedule *schedule, const struct fault_spec
 			uint64_t origin_ns);
 void fault_schedule_first_data(struct fault_schedule *schedule, uint64_t now_ns);
 
+/* Ends the lengths that are over. */
+void fault_schedule_expire(struct fault_schedule *schedule, uint64_t now_ns);
+/* Does that, and starts the faults that are due. */
 void fault_schedule_advance(struct fault_schedule *schedule, uint64_t now_ns);
 
 /* Returns the set of kinds that `cure` is for, including any whose length outlasts it. */

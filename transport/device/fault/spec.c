@@ -13,7 +13,8 @@
 
 #define FORMS                                                                                      \
 	"KIND@START[+LENGTH][/PERIOD] (stall, cqe-hold, wedge, event-lost, send-error, "           \
-	"qp-error, cq-error, port-down, gid-change, device-fatal), drop=P%, dup=P%, reorder=P%, "  \
+	"qp-error, cq-error, port-down, gid-change, device-fatal, firmware-hang), drop=P%, "       \
+	"dup=P%, reorder=P%, "                                                                     \
 	"delay=T or reg-limit=BYTES, with commas between, such as stall@500ms/1s,drop=1%"
 
 struct unit {
@@ -61,11 +62,17 @@ static const struct quantity a_size = {
 };
 
 static const char *const kind_names[FAULT_KIND_COUNT] = {
-	[FAULT_STALL] = "stall",	   [FAULT_CQE_HOLD] = "cqe-hold",
-	[FAULT_WEDGE] = "wedge",	   [FAULT_EVENT_LOST] = "event-lost",
-	[FAULT_SEND_ERROR] = "send-error", [FAULT_QP_ERROR] = "qp-error",
-	[FAULT_CQ_ERROR] = "cq-error",	   [FAULT_PORT_DOWN] = "port-down",
-	[FAULT_GID_CHANGE] = "gid-change", [FAULT_DEVICE_FATAL] = "device-fatal",
+	[FAULT_STALL] = "stall",
+	[FAULT_CQE_HOLD] = "cqe-hold",
+	[FAULT_WEDGE] = "wedge",
+	[FAULT_EVENT_LOST] = "event-lost",
+	[FAULT_SEND_ERROR] = "send-error",
+	[FAULT_QP_ERROR] = "qp-error",
+	[FAULT_CQ_ERROR] = "cq-error",
+	[FAULT_PORT_DOWN] = "port-down",
+	[FAULT_GID_CHANGE] = "gid-change",
+	[FAULT_DEVICE_FATAL] = "device-fatal",
+	[FAULT_FIRMWARE_HANG] = "firmware-hang",
 };
 
 static const struct {

@@ -1,9 +1,10 @@
 #include "transport/device/fault/wrapper.h"
 
-/* When several wait, the gravest goes first, and a port goes down before it comes up. */
+/* When several wait, the worst goes first, and a port goes down before it comes up. */
 static const enum device_event_type event_order[] = {
 	DEVICE_EVENT_FATAL,	DEVICE_EVENT_CQ_ERROR, DEVICE_EVENT_QP_ERROR,
 	DEVICE_EVENT_PORT_DOWN, DEVICE_EVENT_PORT_UP,  DEVICE_EVENT_ADDRESS_CHANGE,
+	DEVICE_EVENT_UPKEEP,
 };
 
 static void raise_event(struct fault_device *fault, enum device_event_type type)
@@ -54,7 +55,7 @@ static void strike(struct fault_device *fault, enum fault_kind kind)
 		atomic_store(&fault->dead, true);
 		fault->events = FAULT_BIT(DEVICE_EVENT_FATAL);
 		break;
-	default: /* the send queue is all that shows the rest */
+	default: /* the other faults raise no event */
 		break;
 	}
 }
@@ -69,19 +70,31 @@ static void show_changes(struct fault_device *fault)
 	if (fault->gid_missing && !gid_missing)
 		raise_event(fault, DEVICE_EVENT_ADDRESS_CHANGE);
 	fault->gid_missing = gid_missing;
+	atomic_store(&fault->plan->hung_until_ns,
+		     fault->plan->schedule.ends_ns[FAULT_FIRMWARE_HANG]);
 	for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++)
 		if (active & ~fault->shown & FAULT_BIT(kind))
 			strike(fault, kind);
 	fault->shown = active;
 }
 
-static void pump_unasked(struct fault_device *fault)
+void fault_device_pump(struct fault_device *fault)
 {
 	fault_queue_pump(&fault->queue);
-	/* The wake-up that the transport asked for is owed for these sends too. */
+	/* The wake-up that the transport asked for must cover these sends too. */
 	if (fault->send_armed && !fault_is_active(fault->plan, FAULT_EVENT_LOST))
 		(void)fault->inner->ops->arm(fault->inner, WAKE_SEND);
 	(void)feed_reap(fault->queue.feed);
+}
+
+/* start() runs on a helper thread, so the first operation does what it could not. */
+static void adopt(struct fault_device *fault)
+{
+	fault->is_adopted = true;
+	if (fault->line_requested)
+		delay_line_adopt(&fault->queue.line, fault->queue.log);
+	fault_schedule_expire(&fault->plan->schedule, clock_now(fault->plan->clock));
+	fault_device_cure(fault, FAULT_CURE_REOPEN);
 }
 
 bool fault_device_enter(struct fault_device *fault)
@@ -90,8 +103,14 @@ bool fault_device_enter(struct fault_device *fault)
 	uint64_t due_ns;
 	uint64_t now_ns;
 
+	if (unlikely(!fault->is_adopted))
+		adopt(fault);
 	if (unlikely(atomic_load(&fault->dead)))
 		return false;
+	if (unlikely(!fault->line_requested && atomic_load(&fault->plan->needs_delay_line))) {
+		fault->line_requested = true;
+		raise_event(fault, DEVICE_EVENT_UPKEEP);
+	}
 	due_ns = MIN(schedule->next_ns, fault_queue_due_ns(&fault->queue));
 	if (due_ns == TIME_NEVER)
 		return true;
@@ -103,11 +122,11 @@ bool fault_device_enter(struct fault_device *fault)
 			return false;
 	}
 	if (due_ns <= now_ns)
-		pump_unasked(fault);
+		fault_device_pump(fault);
 	return true;
 }
 
-bool fault_device_owes_wakeup(const struct fault_device *fault)
+bool fault_device_wakeup_is_due(const struct fault_device *fault)
 {
 	return fault->send_armed && !fault->queue.feed->error && !fault_device_holds_cqes(fault) &&
 	       !fault_is_active(fault->plan, FAULT_EVENT_LOST) &&
@@ -116,12 +135,12 @@ bool fault_device_owes_wakeup(const struct fault_device *fault)
 
 void fault_device_leave(struct fault_device *fault)
 {
-	uint64_t due_ns = fault->inner->deadline_ns;
+	uint64_t due_ns = TIME_NEVER;
 
 	if (!atomic_load(&fault->dead)) {
-		due_ns = MIN(due_ns, fault->plan->schedule.next_ns);
+		due_ns = MIN(fault->inner->deadline_ns, fault->plan->schedule.next_ns);
 		due_ns = MIN(due_ns, fault_queue_deadline_ns(&fault->queue));
-		if (fault->discarding || fault_device_owes_wakeup(fault))
+		if (fault->discarding || fault_device_wakeup_is_due(fault))
 			due_ns = 0;
 	}
 	fault->device.deadline_ns = fault->events ? 0 : due_ns;

@@ -51,10 +51,10 @@ static int udp_start(struct device *device, const struct queue_config *config,
 	udp->rx_depth_wanted = config->rx_depth;
 	size_buffers(udp);
 	if (device->limits.rx_depth < config->rx_depth)
-		log_info(config->log, LOG_DEVICE,
-			 "the socket has room for %u full-size packets, not %u; raise "
-			 "net.core.rmem_max for more",
-			 device->limits.rx_depth, config->rx_depth);
+		error_format(&device->note,
+			     "the socket has room for %u full-size packets, not %u; raise "
+			     "net.core.rmem_max for more",
+			     device->limits.rx_depth, config->rx_depth);
 	udp_receiver_start(&udp->receiver, config->rx_pool, config->rx_depth);
 	return 0;
 }
@@ -198,6 +198,18 @@ static void udp_deregister_memory(struct device *device, const struct device_reg
 	(void)region;
 }
 
+/* No socket call waits for firmware, so no operation here asks for a command or for upkeep. */
+static void udp_run_command(struct device *device)
+{
+	(void)device;
+}
+
+static int udp_upkeep(struct device *device)
+{
+	(void)device;
+	return 0;
+}
+
 static int udp_query(struct device *device, struct device_state *state)
 {
 	state->qp = to_udp(device)->sends.flushing ? QP_STATE_ERROR : QP_STATE_READY;
@@ -318,6 +330,8 @@ static const struct device_ops udp_ops = {
 	.destroy_path = udp_destroy_path,
 	.register_memory = udp_register_memory,
 	.deregister_memory = udp_deregister_memory,
+	.run_command = udp_run_command,
+	.upkeep = udp_upkeep,
 	.query = udp_query,
 	.refresh = udp_refresh,
 	.resume = udp_resume,

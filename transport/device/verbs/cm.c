@@ -1,19 +1,20 @@
 /* The loop's side of the CM. */
-#include <poll.h>
+#include "transport/device/verbs/cm.h"
+
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "poller/thread.h"
-#include "transport/device/verbs/cm_shared.h"
+#include "transport/device/verbs/cm_thread.h"
 #include "transport/device/verbs/result.h"
 #include "transport/support/error.h"
 
 /* Cancelled requests count until they are freed, so a stuck thread cannot let them pile up. */
 #define REQUESTS_MAX 65536u
 
-/* How long cm_stop() gives the thread to read the requests that have come in. */
-#define STOP_WAIT_MS 20
+/* How long cm_stop() waits for the thread to free the port. */
+#define STOP_WAIT_NS (10 * NS_PER_MS)
 
 static int reserve_port(struct cm *cm, union netaddr *address, struct udg_error *error)
 {
@@ -43,6 +44,7 @@ int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *reco
 	made->local.record = *record;
 	made->local.needs_grh = needs_grh;
 	pthread_mutex_init(&made->lock, NULL);
+	pthread_cond_init(&made->port_freed, NULL);
 	list_init(&made->live);
 	list_init(&made->waiting);
 	list_init(&made->answered);
@@ -116,7 +118,7 @@ int cm_ask(struct cm *cm, const union netaddr *name, bool is_group, uint64_t tok
 	return 0;
 }
 
-/* Under the lock. Once that is dropped, the request may be gone. */
+/* The caller holds the lock. Once that is dropped, the request may be gone. */
 static void end_request(struct cm *cm, struct cm_request *request)
 {
 	request->is_ended = true;
@@ -144,7 +146,7 @@ int cm_fd(const struct cm *cm)
 	return cm->answer_fd;
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static bool take_answer(struct cm *cm, struct cm_answer *answer)
 {
 	struct cm_request *request;
@@ -185,31 +187,21 @@ bool cm_next_answer(struct cm *cm, struct cm_answer *answer)
 	return found;
 }
 
-static bool channel_runs_empty(const struct cm *cm)
-{
-	struct pollfd channel = { .fd = cm->local.channel->fd, .events = POLLIN };
-
-	for (int waited_ms = 0; poll(&channel, 1, 0) != 0; waited_ms++) {
-		if (waited_ms == STOP_WAIT_MS)
-			return false;
-		poll(NULL, 0, 1);
-	}
-	return true;
-}
-
 void cm_stop(struct cm *cm)
 {
-	/*
-	 * Destroying the listener refuses its unread requests and waits for the refusals to leave.
-	 * If the thread is not reading them, the port is stalled: then it is the thread that waits.
-	 */
-	if (!cm->has_thread || channel_runs_empty(cm))
-		cm_close_listener(cm);
+	const uint64_t until_ns = clock_now((struct clock){ 0 }) + STOP_WAIT_NS;
+	const struct timespec until = { .tv_sec = (time_t)(until_ns / NS_PER_S),
+					.tv_nsec = (long)(until_ns % NS_PER_S) };
+
 	pthread_mutex_lock(&cm->lock);
 	cm->stopping = true;
 	while (!list_is_empty(&cm->live))
 		end_request(cm, container_of(cm->live.next, struct cm_request, live));
-	unlock_and_wake_thread(cm);
+	eventfd_write(cm->work_fd, 1);
+	while (cm->has_thread && !cm->port_is_free &&
+	       pthread_cond_clockwait(&cm->port_freed, &cm->lock, CLOCK_MONOTONIC, &until) == 0)
+		continue;
+	pthread_mutex_unlock(&cm->lock);
 }
 
 void cm_destroy(struct cm *cm)
@@ -219,12 +211,14 @@ void cm_destroy(struct cm *cm)
 	cm_stop(cm);
 	if (cm->has_thread)
 		pthread_join(cm->thread, NULL);
+	cm_id_destroy(&cm->listener);
 	if (cm->local.channel)
 		rdma_destroy_event_channel(cm->local.channel);
 	if (cm->answer_fd >= 0)
 		close(cm->answer_fd);
 	if (cm->work_fd >= 0)
 		close(cm->work_fd);
+	pthread_cond_destroy(&cm->port_freed);
 	pthread_mutex_destroy(&cm->lock);
 	free(cm);
 }

@@ -23,7 +23,7 @@ struct cm_answer {
 int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *record, bool needs_grh,
 	    struct udg_error *error);
 
-/* Starts the thread, which tells all who ask that we are at `qpn`. */
+/* BLOCKING. Starts the thread, which tells all who ask that we are at `qpn`. */
 int cm_start(struct cm *cm, uint32_t qpn);
 void cm_set_qpn(struct cm *cm, uint32_t qpn);
 
@@ -38,7 +38,9 @@ void cm_cancel(struct cm *cm, uint64_t token);
 int cm_fd(const struct cm *cm);
 bool cm_next_answer(struct cm *cm, struct cm_answer *answer);
 
-/* Frees the port, at once unless it is stalled, and tells the thread to leave every group and end.
+/*
+ * Tells the thread to free the port, leave every group and end. It waits up to 10 ms for the port,
+ * which is enough unless the thread is held up. At the latest, cm_destroy() frees it.
  */
 void cm_stop(struct cm *cm);
 

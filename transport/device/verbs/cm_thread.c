@@ -1,9 +1,10 @@
 /* The CM's thread: it owns the id of every query, and is the only reader of the channel. */
+#include "transport/device/verbs/cm_thread.h"
+
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "transport/device/verbs/cm_shared.h"
 #include "transport/device/verbs/path.h"
 #include "transport/device/verbs/result.h"
 
@@ -153,15 +154,14 @@ static bool handle_one_event(struct cm *cm)
 	return true;
 }
 
-void cm_close_listener(struct cm *cm)
+/* This can take long: it refuses the unread requests, and waits for the refusals to leave. */
+static void free_port(struct cm *cm)
 {
-	struct rdma_cm_id *listener;
-
+	cm_id_destroy(&cm->listener);
 	pthread_mutex_lock(&cm->lock);
-	listener = cm->listener;
-	cm->listener = NULL;
+	cm->port_is_free = true;
+	pthread_cond_signal(&cm->port_freed);
 	pthread_mutex_unlock(&cm->lock);
-	cm_id_destroy(&listener);
 }
 
 /* Returns false if it must be tried again. */
@@ -169,16 +169,14 @@ static bool remake_listener(struct cm *cm)
 {
 	struct rdma_cm_id *listener;
 
-	cm_close_listener(cm);
+	cm_id_destroy(&cm->listener);
 	if (cm_id_bind(cm->local.channel, &cm->local.address, &listener) < 0)
 		return false;
 	if (cm_listen(listener) < 0) {
 		cm_id_destroy(&listener);
 		return false;
 	}
-	pthread_mutex_lock(&cm->lock);
 	cm->listener = listener;
-	pthread_mutex_unlock(&cm->lock);
 	return true;
 }
 
@@ -188,6 +186,8 @@ static void work_until_idle(struct cm *cm)
 	bool worked;
 
 	do {
+		if (is_stopping(cm))
+			free_port(cm);
 		worked = free_one_request(cm);
 		worked |= start_one_request(cm);
 		worked |= handle_one_event(cm);
@@ -213,6 +213,5 @@ void *cm_thread_main(void *argument)
 			is_listening = remake_listener(cm);
 		work_until_idle(cm);
 	}
-	cm_close_listener(cm);
 	return NULL;
 }

@@ -1,10 +1,10 @@
-/* Wake-ups, and the three sources of events: the device, the CM, and what we notice ourselves. */
+#include "transport/device/verbs/events.h"
+
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "transport/device/verbs/result.h"
-#include "transport/device/verbs/state.h"
 
 static int watch(int epoll_fd, int fd)
 {
@@ -81,7 +81,13 @@ void verbs_withdraw(struct verbs_state *verbs, enum device_event_type type)
 	events->notices &= ~(1u << type);
 }
 
-/* After a failed read from one of the device's descriptors. */
+void verbs_ask_for_checks(struct verbs_state *verbs, uint32_t checks)
+{
+	verbs->events.checks |= checks;
+	verbs_raise(verbs, DEVICE_EVENT_UPKEEP);
+}
+
+/* A read from one of the device's descriptors fails for good once the device has gone. */
 static void check_read_error(struct verbs_state *verbs)
 {
 	if (errno != EAGAIN && errno != EINTR)
@@ -94,6 +100,8 @@ int verbs_arm(struct device *device, uint32_t wake_flags)
 	int result = 0;
 
 	verbs->events.armed |= wake_flags;
+	if (verbs_queues_are_away(verbs))
+		return 0;
 	if (wake_flags & WAKE_RECEIVE)
 		result = verbs_result(ibv_req_notify_cq(verbs->queues.receive_cq, 0));
 	if (result == 0 && (wake_flags & WAKE_SEND))
@@ -113,7 +121,7 @@ uint32_t verbs_take_wakeups(struct device *device)
 			fired |= WAKE_RECEIVE;
 		else if (cq == verbs->queues.send_cq)
 			fired |= WAKE_SEND;
-		/* One by one, to its own CQ: a parked CQ's destruction may be waiting for it. */
+		/* It is acknowledged at once, as a parked CQ's destruction may be waiting. */
 		ibv_ack_cq_events(cq, 1);
 	}
 	check_read_error(verbs);
@@ -121,9 +129,9 @@ uint32_t verbs_take_wakeups(struct device *device)
 	return fired;
 }
 
-static void owe_new_paths(struct verbs_state *verbs)
+static void need_new_paths(struct verbs_state *verbs)
 {
-	verbs->recovery.owed = MAX(verbs->recovery.owed, REFRESH_NEW_PATHS);
+	verbs->recovery.unreported = MAX(verbs->recovery.unreported, REFRESH_NEW_PATHS);
 }
 
 /* Returns true if the transport must hear of it, as *type. */
@@ -137,20 +145,20 @@ static bool read_port_event(struct verbs_state *verbs, enum ibv_event_type event
 		return true;
 	case IBV_EVENT_PORT_ACTIVE:
 		*type = DEVICE_EVENT_PORT_UP;
-		owe_new_paths(verbs);
+		need_new_paths(verbs);
 		return true;
 	case IBV_EVENT_GID_CHANGE:
 	case IBV_EVENT_PKEY_CHANGE:
 		/* Other addresses and partitions come and go on the same port. */
-		return verbs->recovery.owed != REFRESH_UNCHANGED ||
-		       !verbs_port_tables_hold(&verbs->port);
+		verbs_ask_for_checks(verbs, VERBS_CHECK_TABLES);
+		return false;
 	default:
-		owe_new_paths(verbs);
+		need_new_paths(verbs);
 		return true;
 	}
 }
 
-/* Likewise. Parked queues and the device's other ports have events too. */
+/* Returns the same. Events of parked queues and of the device's other ports are ignored. */
 static bool read_async_event(struct verbs_state *verbs, const struct ibv_async_event *event,
 			     enum device_event_type *type)
 {
@@ -166,15 +174,16 @@ static bool read_async_event(struct verbs_state *verbs, const struct ibv_async_e
 		if (event->element.qp != queues->qp)
 			return false;
 		/* With an SRQ, nothing else tells an idle receiver that its QP is in ERR. */
-		verbs_check_after_receive_error(verbs);
-		verbs->recovery.last_wqe_reached = verbs->recovery.phase != VERBS_RUNNING;
+		if (verbs->recovery.phase == VERBS_RUNNING)
+			verbs_ask_for_checks(verbs, VERBS_CHECK_QP);
+		verbs->recovery.last_wqe_reached = true;
 		return false;
 	case IBV_EVENT_CQ_ERR:
 		if (event->element.cq == queues->send_cq || event->element.cq == queues->receive_cq)
 			verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
 		return false;
 	case IBV_EVENT_SRQ_ERR:
-		/* It has the cure of a broken CQ: new queues. */
+		/* A broken SRQ needs new queues, as a broken CQ does. */
 		if (queues->srq && event->element.srq == queues->srq->handle)
 			verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
 		return false;
@@ -213,20 +222,35 @@ static bool next_async_event(struct verbs_state *verbs, struct device_event *eve
 	return matters;
 }
 
-static void finish_resolution(struct verbs_state *verbs, bool is_group, struct device_event *event)
+void verbs_cancel(struct device *device, uint64_t token)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	if (verbs_groups_remove(&verbs->groups, token))
+		verbs_raise(verbs, DEVICE_EVENT_UPKEEP);
+	cm_cancel(verbs->cm, token);
+}
+
+/* Returns false if the answer must wait until upkeep() has attached the QP to the group. */
+static bool finish_resolution(struct verbs_state *verbs, bool is_group, struct device_event *event)
 {
 	struct fabric_address *address = &event->route.address;
 
 	if (event->error == 0 && verbs->port.is_roce) {
-		/* Make it the same as the source of a packet from there. */
+		/* The address must equal the source of a packet that comes from there. */
 		address->lid = 0;
 		address->flags = verbs->device.identity.address.flags;
 	}
-	if (is_group && event->error == 0)
-		event->error =
-			verbs_groups_add(&verbs->groups, verbs->queues.qp, event->token, address);
-	if (is_group && event->error != 0)
-		verbs->device.ops->cancel(&verbs->device, event->token);
+	if (!is_group)
+		return true;
+	if (event->error == 0)
+		event->error = verbs_groups_add(&verbs->groups, event);
+	if (event->error != 0) {
+		verbs_cancel(&verbs->device, event->token);
+		return true;
+	}
+	verbs_raise(verbs, DEVICE_EVENT_UPKEEP);
+	return false;
 }
 
 static bool next_cm_event(struct verbs_state *verbs, struct device_event *event)
@@ -234,18 +258,34 @@ static bool next_cm_event(struct verbs_state *verbs, struct device_event *event)
 	struct cm_answer answer;
 
 	while (cm_next_answer(verbs->cm, &answer)) {
-		if (answer.event.type == DEVICE_EVENT_RESOLVED) {
+		if (answer.event.type != DEVICE_EVENT_RESOLVED) {
+			need_new_paths(verbs);
+			verbs_raise(verbs, answer.event.type);
+		} else if (finish_resolution(verbs, answer.is_group, &answer.event)) {
 			*event = answer.event;
-			finish_resolution(verbs, answer.is_group, event);
 			return true;
 		}
-		owe_new_paths(verbs);
-		verbs_raise(verbs, answer.event.type);
 	}
 	return false;
 }
 
-/* The gravest first. */
+/* The RESOLVED notice stands for every group whose answer is due, so it stays until none is. */
+static bool next_group_answer(struct verbs_state *verbs, struct device_event *event)
+{
+	struct verbs_group *group = verbs_groups_next_answer(&verbs->groups);
+
+	if (group) {
+		*event = group->answer;
+		group->stage = GROUP_JOINED;
+		if (event->error != 0)
+			verbs_cancel(&verbs->device, event->token);
+	}
+	if (!verbs_groups_next_answer(&verbs->groups))
+		verbs_withdraw(verbs, DEVICE_EVENT_RESOLVED);
+	return group != NULL;
+}
+
+/* The most serious event goes first. */
 static bool next_notice(struct verbs_state *verbs, struct device_event *event)
 {
 	if (!verbs->events.notices)
@@ -253,6 +293,8 @@ static bool next_notice(struct verbs_state *verbs, struct device_event *event)
 	event->type = DEVICE_EVENT_FATAL;
 	while (!(verbs->events.notices & 1u << event->type))
 		event->type--;
+	if (event->type == DEVICE_EVENT_RESOLVED)
+		return next_group_answer(verbs, event);
 	verbs_withdraw(verbs, event->type);
 	return true;
 }

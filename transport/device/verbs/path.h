@@ -20,12 +20,12 @@ struct verbs_origin {
 	bool needs_grh;
 };
 
-/* BLOCKING on RoCE, where the kernel looks up the MAC address afresh for each. */
+/* BLOCKING, both. On RoCE the kernel looks up the MAC address afresh for each. */
 int verbs_path_create(const struct verbs_origin *origin, const struct route *route,
 		      struct device_path *path);
 void verbs_path_destroy(struct device_path *path);
 
-/* Has no QPN, Q_Key or MTU yet. */
+/* The route has no QPN, Q_Key or MTU yet. */
 struct route verbs_route_from(const struct ibv_ah_attr *attr);
 
 #endif

@@ -1,4 +1,7 @@
-/* The port in use, and our GID and P_Key on it. Both are known by value, since indexes move. */
+/*
+ * The port in use, and our GID and P_Key on it. Both are known by value, since indexes move.
+ * Every function that asks the device is BLOCKING.
+ */
 #ifndef UDGRAM_DEVICE_VERBS_PORT_H
 #define UDGRAM_DEVICE_VERBS_PORT_H
 

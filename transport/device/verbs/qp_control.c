@@ -1,11 +1,14 @@
-/* The steps that bring a queue pair back, and what each does with the receive slots. */
+#include "transport/device/verbs/qp_control.h"
+
 #include <stdlib.h>
 
+#include "transport/device/verbs/command.h"
+#include "transport/device/verbs/events.h"
+#include "transport/device/verbs/identity.h"
 #include "transport/device/verbs/result.h"
-#include "transport/device/verbs/state.h"
 #include "transport/support/error.h"
 
-/* How long a QP in ERR is given to flush its receives, where no word of the end is needed. */
+/* How long a QP in ERR is given to flush its receives, if we need not know that it has. */
 #define FLUSH_GRACE_NS (5 * NS_PER_MS)
 
 #define SOFT_ROCE_VENDOR 0xffffffu
@@ -15,40 +18,6 @@ struct parked_queue {
 	struct rx_slot *slots; /* that it may still write to */
 };
 
-/* The one address handle made on the loop's thread: our own address needs no neighbour lookup. */
-int verbs_aim_self_path(struct verbs_state *verbs)
-{
-	const struct route route = { .address = verbs_port_address(&verbs->port, verbs->self.qpn) };
-	struct device_path path;
-	int result;
-
-	atomic_store(&verbs->origin.gid_index, verbs->port.gid.gid_index);
-	result = verbs_path_create(&verbs->origin, &route, &path);
-	if (result < 0)
-		return result;
-	/* One probe is out at most, so only the handle of the latest can still be in use. */
-	if (verbs->self.handle && verbs->self.handle == verbs->sender.last_probe_handle) {
-		verbs_path_destroy(&verbs->former_self);
-		verbs->former_self = verbs->self;
-	} else {
-		verbs_path_destroy(&verbs->self);
-	}
-	verbs->self = path;
-	return 0;
-}
-
-void verbs_publish_identity(struct verbs_state *verbs)
-{
-	struct device_identity *identity = &verbs->device.identity;
-	const uint32_t qpn = verbs->queues.qp ? verbs->queues.qp->qp_num : 0;
-
-	identity->address = verbs_port_address(&verbs->port, qpn);
-	identity->gid_index = verbs->port.gid.gid_index;
-	identity->pkey_index = verbs->port.pkey_index;
-	verbs->self.qpn = qpn;
-	cm_set_qpn(verbs->cm, qpn);
-}
-
 static void enter(struct verbs_state *verbs, enum verbs_phase phase)
 {
 	verbs->recovery.phase = phase;
@@ -56,6 +25,7 @@ static void enter(struct verbs_state *verbs, enum verbs_phase phase)
 	if (phase == VERBS_RUNNING) {
 		verbs->recovery.last_wqe_reached = false;
 		verbs->receiver.saw_error = false;
+		verbs->receiver.saw_flush = false;
 		verbs_withdraw(verbs, DEVICE_EVENT_QP_ERROR);
 	}
 }
@@ -63,7 +33,8 @@ static void enter(struct verbs_state *verbs, enum verbs_phase phase)
 /* A refused post is tried again at the next poll. With nothing posted there may never be one. */
 void verbs_keep_receiving(struct verbs_state *verbs)
 {
-	const int result = verbs_receiver_refill(&verbs->receiver);
+	const int result =
+		verbs_queues_are_away(verbs) ? 0 : verbs_receiver_refill(&verbs->receiver);
 
 	if (likely(result == 0) || verbs->receiver.posted)
 		return;
@@ -73,62 +44,51 @@ void verbs_keep_receiving(struct verbs_state *verbs)
 	verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
 }
 
-/* A failed receive can put the QP in ERR with no event, and an idle sender would never find out. */
-void verbs_check_after_receive_error(struct verbs_state *verbs)
+void verbs_qp_has_failed(struct verbs_state *verbs)
 {
-	enum qp_state state;
-
-	verbs->receiver.saw_error = false;
 	if (verbs->recovery.phase != VERBS_RUNNING)
 		return;
-	if (verbs_qp_query(verbs->queues.qp, &state) < 0 || state == QP_STATE_ERROR) {
-		enter(verbs, VERBS_FAILED);
-		verbs_raise(verbs, DEVICE_EVENT_QP_ERROR);
-	}
+	enter(verbs, VERBS_FAILED);
+	verbs_raise(verbs, DEVICE_EVENT_QP_ERROR);
+}
+
+static int run_query(struct verbs_state *verbs)
+{
+	struct ibv_port_attr attr;
+	const int result =
+		verbs_result(ibv_query_port(verbs->port.context, verbs->port.number, &attr));
+
+	if (result < 0)
+		return result;
+	verbs->command.query.port_up = verbs_port_is_up(&attr);
+	return verbs_qp_query(verbs->queues.qp, &verbs->command.query.qp);
 }
 
 int verbs_query(struct device *device, struct device_state *state)
 {
 	struct verbs_state *verbs = verbs_of(device);
-	struct ibv_port_attr attr;
-	int result;
 
+	if (verbs_command_is_back(verbs, run_query)) {
+		*state = verbs->command.query;
+		return verbs_command_collect(verbs);
+	}
 	if (verbs->events.is_gone)
 		return -ENODEV;
-	result = verbs_result(ibv_query_port(verbs->port.context, verbs->port.number, &attr));
-	if (result < 0)
-		return result;
-	state->port_up = verbs_port_is_up(&attr);
-	return verbs_qp_query(verbs->queues.qp, &state->qp);
+	return verbs_command_ask(verbs, run_query, COMMAND_BESIDE_TRAFFIC);
 }
 
-int verbs_refresh(struct device *device)
+static int run_resume(struct verbs_state *verbs)
 {
-	struct verbs_state *verbs = verbs_of(device);
-	enum refresh_result *owed = &verbs->recovery.owed;
-	int result = verbs->events.is_gone ? -ENODEV : verbs_port_refresh(&verbs->port);
-
-	/* An address that comes back, even at the same index, has left its old paths behind. */
-	if (result == -EADDRNOTAVAIL)
-		*owed = MAX(*owed, REFRESH_NEW_PATHS);
-	if (result < 0)
-		return result;
-	*owed = MAX(*owed, (enum refresh_result)result);
-	if (*owed == REFRESH_UNCHANGED)
-		return REFRESH_UNCHANGED;
-	verbs_publish_identity(verbs);
-	result = verbs_aim_self_path(verbs);
-	if (result < 0)
-		return result == -ENODEV ? result : -EADDRNOTAVAIL;
-	cm_listen_again(verbs->cm);
-	result = (int)*owed;
-	*owed = REFRESH_UNCHANGED;
-	return result;
+	return verbs_qp_move(verbs->queues.qp, IBV_QPS_RTS);
 }
 
 int verbs_resume(struct device *device)
 {
-	return verbs_qp_move(verbs_of(device)->queues.qp, IBV_QPS_RTS);
+	struct verbs_state *verbs = verbs_of(device);
+
+	if (!verbs_command_is_back(verbs, run_resume))
+		return verbs_command_ask(verbs, run_resume, COMMAND_TAKES_QUEUES);
+	return verbs_command_collect(verbs);
 }
 
 static bool receives_are_flushed(const struct verbs_state *verbs)
@@ -147,14 +107,22 @@ static bool has_waited_enough(const struct verbs_state *verbs)
 	return clock_now(verbs->clock) >= verbs->recovery.quiet_at_ns;
 }
 
+static int run_flush(struct verbs_state *verbs)
+{
+	return verbs_qp_move(verbs->queues.qp, IBV_QPS_ERR);
+}
+
 int verbs_drain(struct device *device)
 {
 	struct verbs_state *verbs = verbs_of(device);
 	struct verbs_recovery *recovery = &verbs->recovery;
 
 	if (recovery->phase < VERBS_DRAINING) {
-		const int result = verbs_qp_move(verbs->queues.qp, IBV_QPS_ERR);
+		int result;
 
+		if (!verbs_command_is_back(verbs, run_flush))
+			return verbs_command_ask(verbs, run_flush, COMMAND_TAKES_QUEUES);
+		result = verbs_command_collect(verbs);
 		if (result < 0)
 			return result;
 		enter(verbs, VERBS_DRAINING);
@@ -166,7 +134,7 @@ int verbs_drain(struct device *device)
 	return 0;
 }
 
-/* What is left in it would count against the room that the next sends need. */
+/* Completions left in it would count against the room that the next sends need. */
 static void empty_send_cq(struct verbs_state *verbs)
 {
 	struct tx_completion completions[32];
@@ -177,42 +145,60 @@ static void empty_send_cq(struct verbs_state *verbs)
 
 /*
  * Most providers purge a QP's completions at RESET, and those are the only record of which slots it
- * took from the SRQ. So collect them first; and again afterwards, for a provider that does not.
+ * took from the SRQ. So they are collected first, and the SRQ is suspect if any may be missing.
  */
-static int move_to_reset(struct verbs_state *verbs)
+static void collect_slots(struct verbs_state *verbs)
 {
-	struct verbs_recovery *recovery = &verbs->recovery;
-	int result;
-
-	if (recovery->phase < VERBS_DRAINING)
-		verbs_qp_move(verbs->queues.qp, IBV_QPS_ERR);
-	if (!verbs_receiver_discard(&verbs->receiver) || recovery->phase != VERBS_DRAINED)
-		recovery->srq_is_suspect = true;
-	result = verbs_qp_move(verbs->queues.qp, IBV_QPS_RESET);
-	verbs_receiver_discard(&verbs->receiver);
-	return result;
+	if (!verbs_receiver_discard(&verbs->receiver) || verbs->recovery.phase != VERBS_DRAINED)
+		verbs->recovery.srq_is_suspect = true;
 }
 
-int verbs_reset(struct device *device)
+static int run_reset(struct verbs_state *verbs)
 {
-	struct verbs_state *verbs = verbs_of(device);
 	struct ibv_qp *qp = verbs->queues.qp;
-	int result = move_to_reset(verbs);
+	int result = verbs_qp_move(qp, IBV_QPS_RESET);
 
-	enter(verbs, VERBS_FAILED); /* until it is all the way up */
+	verbs->command.reached_reset = result == 0;
 	if (result < 0)
 		return result;
-	empty_send_cq(verbs);
-	if (!verbs->queues.srq)
-		verbs_slots_put(verbs_receiver_disown(&verbs->receiver));
-	verbs_groups_detach(&verbs->groups, qp);
+	verbs_detach_all(&verbs->attachments, qp);
 	result = verbs_qp_bring_up(qp, &verbs->domain, &verbs->port);
-	if (result == 0)
-		result = verbs_groups_attach(&verbs->groups, qp);
-	if (result != 0)
+	return result < 0 ? result : verbs_attach_all(&verbs->attachments, qp);
+}
+
+static int finish_reset(struct verbs_state *verbs)
+{
+	const int result = verbs_command_collect(verbs);
+
+	if (verbs->command.reached_reset) {
+		empty_send_cq(verbs);
+		/* With an SRQ, new packets may be waiting already, and the slots are still posted.
+		 */
+		if (!verbs->queues.srq) {
+			verbs_receiver_discard(&verbs->receiver);
+			verbs_slots_put(verbs_receiver_disown(&verbs->receiver));
+		}
+	}
+	if (result < 0)
 		return result;
 	enter(verbs, VERBS_RUNNING);
 	return verbs_receiver_refill(&verbs->receiver);
+}
+
+/* It takes one command after a drain. Otherwise another comes first, to stop the QP receiving. */
+int verbs_reset(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	if (verbs_command_is_back(verbs, run_reset))
+		return finish_reset(verbs);
+	if (verbs_command_is_back(verbs, run_flush))
+		(void)verbs_command_collect(verbs); /* a QP that refuses ERR may still take RESET */
+	else if (verbs->recovery.phase < VERBS_DRAINING)
+		return verbs_command_ask(verbs, run_flush, COMMAND_TAKES_QUEUES);
+	collect_slots(verbs);
+	enter(verbs, VERBS_FAILED); /* until it is all the way up */
+	return verbs_command_ask(verbs, run_reset, COMMAND_TAKES_QUEUES);
 }
 
 /* The SRQ and its slots carry over if we know just which slots the old QP took from it. */
@@ -225,31 +211,49 @@ static struct verbs_srq *srq_to_keep(struct verbs_state *verbs)
 
 static int make_successor(struct verbs_state *verbs, struct verbs_queues *queues)
 {
-	int result = verbs_queues_create(queues, &verbs->domain, &verbs->port,
-					 &verbs->device.limits, srq_to_keep(verbs));
+	/* The successor of a rebuild that failed is still here if it refused to go. */
+	int result = verbs_queues_destroy(queues);
 
+	if (result == 0)
+		result =
+			verbs_queues_create(queues, &verbs->domain, &verbs->port,
+					    &verbs->device.limits, verbs->command.rebuild.kept_srq);
 	if (result < 0)
 		return result;
-	result = verbs_groups_attach(&verbs->groups, queues->qp);
+	result = verbs_attach_all(&verbs->attachments, queues->qp);
 	if (result < 0)
-		verbs_queues_destroy(queues); /* it has never sent, so this does not block */
+		verbs_queues_destroy(queues);
 	return result;
+}
+
+static int run_rebuild(struct verbs_state *verbs)
+{
+	struct verbs_command *command = &verbs->command;
+	struct parked_queue *parked = calloc(1, sizeof(*parked));
+	const int result = parked ? make_successor(verbs, &command->rebuild.successor) : -ENOMEM;
+
+	if (result < 0) {
+		free(parked);
+		return result;
+	}
+	command->rebuild.parked = parked;
+	command->reached_reset = verbs_qp_stop(verbs->queues.qp) == 0;
+	verbs_detach_all(&verbs->attachments, verbs->queues.qp);
+	return 0;
 }
 
 /*
  * Destroying the old QP may take a minute, and the new one needs slots now. Once in RESET it can
  * write to none, so only a QP that will not even go there keeps any.
  */
-static void park(struct verbs_state *verbs, struct parked_queue *parked, bool srq_is_kept)
+static void park(struct verbs_state *verbs, struct parked_queue *parked)
 {
-	const bool is_inert = move_to_reset(verbs) == 0;
-
-	verbs_groups_detach(&verbs->groups, verbs->queues.qp);
+	collect_slots(verbs);
 	parked->queues = verbs->queues;
-	if (srq_is_kept)
+	if (verbs->command.rebuild.kept_srq)
 		return;
 	parked->slots = verbs_receiver_disown(&verbs->receiver);
-	if (is_inert) {
+	if (verbs->command.reached_reset) {
 		verbs_slots_put(parked->slots);
 		parked->slots = NULL;
 	}
@@ -259,31 +263,32 @@ static void park(struct verbs_state *verbs, struct parked_queue *parked, bool sr
 int verbs_rebuild(struct device *device, struct parked_queue **parked)
 {
 	struct verbs_state *verbs = verbs_of(device);
-	struct parked_queue *old = calloc(1, sizeof(*old));
-	struct verbs_queues queues;
-	const int result = old ? make_successor(verbs, &queues) : -ENOMEM;
+	struct verbs_command *command = &verbs->command;
 
-	if (result < 0) {
-		free(old);
-		return result;
+	if (!verbs_command_is_back(verbs, run_rebuild)) {
+		command->rebuild.kept_srq = srq_to_keep(verbs);
+		return verbs_command_ask(verbs, run_rebuild, COMMAND_TAKES_QUEUES);
 	}
-	park(verbs, old, queues.srq && queues.srq == verbs->queues.srq);
-	*parked = old;
-	verbs->queues = queues;
+	if (command->result < 0)
+		return verbs_command_collect(verbs);
+	*parked = command->rebuild.parked;
+	park(verbs, *parked);
+	verbs->queues = command->rebuild.successor;
+	command->rebuild.successor = (struct verbs_queues){ 0 };
+	command->rebuild.parked = NULL;
 	enter(verbs, VERBS_RUNNING);
 	verbs_withdraw(verbs, DEVICE_EVENT_CQ_ERROR);
 	verbs_publish_identity(verbs);
+	/* Collecting arms the CQs, so it has to follow the exchange. */
+	(void)verbs_command_collect(verbs);
 	verbs_keep_receiving(verbs);
-	if (verbs_arm(device, verbs->events.armed) < 0)
-		verbs_raise(verbs, DEVICE_EVENT_CQ_ERROR);
 	return 0;
 }
 
 int verbs_destroy_parked(struct device *device, struct parked_queue *parked)
 {
 	(void)device;
-	verbs_queues_destroy(&parked->queues);
-	return 0;
+	return verbs_queues_destroy(&parked->queues);
 }
 
 void verbs_release_parked(struct device *device, struct parked_queue *parked)
@@ -294,4 +299,22 @@ void verbs_release_parked(struct device *device, struct parked_queue *parked)
 	free(parked);
 	if (verbs->recovery.phase != VERBS_SHUT_DOWN)
 		verbs_keep_receiving(verbs);
+}
+
+static int detach_and_destroy(struct verbs_state *verbs, struct verbs_queues *queues)
+{
+	if (queues->qp)
+		verbs_detach_all(&verbs->attachments, queues->qp);
+	return verbs_queues_destroy(queues);
+}
+
+int verbs_destroy_queues(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+	const int abandoned = detach_and_destroy(verbs, &verbs->command.rebuild.successor);
+	const int current = detach_and_destroy(verbs, &verbs->queues);
+
+	free(verbs->command.rebuild.parked);
+	verbs->command.rebuild.parked = NULL;
+	return current < 0 ? current : abandoned;
 }

@@ -4,7 +4,7 @@
 
 #include "transport/device/verbs/result.h"
 
-/* Negotiation stops here. */
+/* Negotiation asks for no less than these. */
 #define DEPTH_MIN 4u
 #define INLINE_MIN 32u
 
@@ -13,6 +13,15 @@ int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state)
 	struct ibv_qp_attr attr = { .qp_state = state };
 
 	return verbs_result(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
+}
+
+int verbs_qp_stop(struct ibv_qp *qp)
+{
+	if (qp->state == IBV_QPS_RESET)
+		return 0;
+	if (qp->state != IBV_QPS_ERR)
+		verbs_qp_move(qp, IBV_QPS_ERR);
+	return verbs_qp_move(qp, IBV_QPS_RESET);
 }
 
 int verbs_qp_bring_up(struct ibv_qp *qp, const struct verbs_domain *domain,
@@ -225,14 +234,26 @@ int verbs_queues_negotiate(struct verbs_queues *queues, const struct verbs_domai
 	return result;
 }
 
-void verbs_queues_destroy(struct verbs_queues *queues)
+/* A device that has gone touches no memory either. */
+static bool has_let_go(int result)
 {
-	if (queues->qp)
-		ibv_destroy_qp(queues->qp);
+	return result == 0 || result == -ENODEV;
+}
+
+int verbs_queues_destroy(struct verbs_queues *queues)
+{
+	if (queues->qp) {
+		const int stopped = verbs_qp_stop(queues->qp);
+		const int destroyed = verbs_result(ibv_destroy_qp(queues->qp));
+
+		if (!has_let_go(stopped) && !has_let_go(destroyed))
+			return destroyed;
+	}
 	if (queues->receive_cq)
 		ibv_destroy_cq(queues->receive_cq);
 	if (queues->send_cq)
 		ibv_destroy_cq(queues->send_cq);
 	srq_put(queues->srq);
 	*queues = (struct verbs_queues){ 0 };
+	return 0;
 }

@@ -1,4 +1,7 @@
-/* A UD queue pair with its two completion queues, and the shared receive queue that feeds it. */
+/*
+ * A UD queue pair with its two completion queues, and the shared receive queue that feeds it.
+ * Every function here is BLOCKING.
+ */
 #ifndef UDGRAM_DEVICE_VERBS_QUEUES_H
 #define UDGRAM_DEVICE_VERBS_QUEUES_H
 
@@ -39,13 +42,19 @@ int verbs_queues_create(struct verbs_queues *queues, const struct verbs_domain *
 int verbs_queues_negotiate(struct verbs_queues *queues, const struct verbs_domain *domain,
 			   const struct verbs_port *port, struct queue_limits *limits);
 
-/* BLOCKING, once the QP has sent. Harmless on queues that were never made. */
-void verbs_queues_destroy(struct verbs_queues *queues);
+/*
+ * Destroys the queues, which may never have been made. It fails, and frees nothing, only if the QP
+ * has refused both RESET and destruction, and so may still use the memory that was posted to it.
+ */
+int verbs_queues_destroy(struct verbs_queues *queues);
+
+/* Moves the QP through ERR to RESET, where it touches no memory. */
+int verbs_qp_stop(struct ibv_qp *qp);
 
 /* For the moves that take no other attribute: to ERR, to RESET, and from SQE to RTS. */
 int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state);
 
-/* From RESET to RTS. */
+/* Moves the QP from RESET to RTS. */
 int verbs_qp_bring_up(struct ibv_qp *qp, const struct verbs_domain *domain,
 		      const struct verbs_port *port);
 

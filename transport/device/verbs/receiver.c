@@ -51,7 +51,7 @@ static void put_back(struct verbs_receiver *receiver, uint64_t wr_id)
 		buffer_put(&slot->buffer);
 }
 
-/* Fills the chain from its end backwards, and returns its first link, or NULL if it is empty. */
+/* Fills the chain from its end backwards, and returns its first request, or NULL if it is empty. */
 static struct ibv_recv_wr *fill_chain(struct verbs_receiver *receiver)
 {
 	struct verbs_receive *const end = receiver->chain + RECEIVE_BATCH;
@@ -136,6 +136,7 @@ static bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *ent
 {
 	if (unlikely(entry->status != IBV_WC_SUCCESS || entry->byte_len < GRH_SIZE)) {
 		receiver->saw_error = true;
+		receiver->saw_flush |= entry->status == IBV_WC_WR_FLUSH_ERR;
 		*train = (struct rx_train){ .flags = RX_ERROR };
 		return entry->status != IBV_WC_WR_FLUSH_ERR;
 	}

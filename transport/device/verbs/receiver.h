@@ -22,6 +22,7 @@ struct verbs_receiver {
 	bool is_roce;
 	bool paused;	/* post nothing: the QP's own queue would only flush it */
 	bool saw_error; /* a completion has failed since the owner last cleared this */
+	bool saw_flush; /* likewise, and it was flushed */
 	uint32_t depth;
 	uint32_t posted;
 	/*

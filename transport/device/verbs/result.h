@@ -5,12 +5,17 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "transport/device/device.h"
+
 /*
  * The kernel answers EIO to every command for a device that has gone. ENXIO is kept from callers,
- * to whom it would mean that there is no RDMA device to try.
+ * to whom it would mean that there is no RDMA device to try, and so is ERESTART, which they would
+ * take for DEVICE_NEEDS_COMMAND.
  */
 static inline int verbs_code(int code)
 {
+	if (-code == DEVICE_NEEDS_COMMAND)
+		return -EINTR;
 	return code <= 0 || code == EIO || code == ENXIO ? -ENODEV : -code;
 }
 

@@ -4,7 +4,7 @@
 
 #define POLL_BATCH 32u
 
-/* Makes each link from `first` on a plain send of one part from the arena. */
+/* Makes each work request from `first` on a plain send of one part from the arena. */
 static void build_chain(struct verbs_sender *sender, uint32_t first)
 {
 	for (uint32_t i = first; i < SEND_CHAIN_LENGTH; i++) {
@@ -31,7 +31,10 @@ void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *l
 
 _Static_assert((int)TX_SIGNALLED == (int)IBV_SEND_SIGNALED, "the flag passes straight through");
 
-/* Gathered, immediate and empty packets. Returns the length, or more than any MTU if unfit. */
+/*
+ * Adapts a work request to a gathered, immediate or empty packet. Returns the packet's length, or
+ * more than any MTU if it has too many parts.
+ */
 static uint64_t reshape(struct verbs_sender *sender, struct verbs_send *send,
 			const struct tx_desc *desc)
 {
@@ -107,7 +110,7 @@ static uint32_t count_posted(const struct verbs_send *sends, uint32_t count,
 	return (uint32_t)((const struct verbs_send *)refused - sends);
 }
 
-/* Uses the last `count` links, so that the chain ends where it must without being cut. */
+/* Uses the last `count` work requests, so that the chain ends where it must without being cut. */
 static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
 			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
 			   int *error)
@@ -134,7 +137,7 @@ static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
 	return posted;
 }
 
-/* Neither gathered, immediate, empty nor too long. */
+/* A plain packet is not gathered, immediate, empty or too long. */
 static bool is_plain(const struct tx_desc *desc)
 {
 	return likely(!(desc->flags & ~(uint32_t)TX_SIGNALLED)) &&
@@ -172,7 +175,7 @@ uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queue
 		const int result =
 			post_direct(queues->direct, sender->arena_key, descs, count, first_id);
 
-		/* It blames no packet. If the queue was merely full, the chain finds what fits. */
+		/* The error names no packet. If the queue was full, the chain finds what fits. */
 		if (unlikely(result < 0 && result != -ENOMEM && result != -ENOSPC)) {
 			*error = result == -EINVAL ? -EIO : result;
 			return 0;
@@ -214,6 +217,7 @@ int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint
 				.id = entries[i].wr_id,
 				.status = status_of(entries[i].status),
 				.detail = entries[i].status,
+				.vendor_err = entries[i].status ? entries[i].vendor_err : 0,
 			};
 	} while (count == POLL_BATCH && total < max);
 	return (int)total;

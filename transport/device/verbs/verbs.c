@@ -5,10 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "transport/device/verbs/command.h"
+#include "transport/device/verbs/events.h"
 #include "transport/device/verbs/grh.h"
+#include "transport/device/verbs/identity.h"
 #include "transport/device/verbs/locate.h"
+#include "transport/device/verbs/qp_control.h"
 #include "transport/device/verbs/result.h"
-#include "transport/device/verbs/state.h"
+#include "transport/device/verbs/upkeep.h"
 #include "transport/support/error.h"
 #include "transport/wire/wire.h"
 
@@ -90,7 +94,25 @@ static uint32_t post_send(struct device *device, const struct tx_desc *descs, ui
 
 static int poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
 {
-	return verbs_sender_poll(verbs_of(device)->queues.send_cq, completions, max);
+	struct verbs_state *verbs = verbs_of(device);
+
+	if (unlikely(verbs_queues_are_away(verbs)))
+		return 0;
+	return verbs_sender_poll(verbs->queues.send_cq, completions, max);
+}
+
+/*
+ * A failed receive can put the QP in ERR with no event, and an idle sender would never find out.
+ * A flush of the QP's own queue is proof, and waiting for upkeep() would only flush more slots.
+ */
+static void follow_up_receive_error(struct verbs_state *verbs)
+{
+	if (verbs->receiver.saw_flush && !verbs->queues.srq)
+		verbs_qp_has_failed(verbs);
+	else if (verbs->recovery.phase == VERBS_RUNNING)
+		verbs_ask_for_checks(verbs, VERBS_CHECK_QP);
+	verbs->receiver.saw_error = false;
+	verbs->receiver.saw_flush = false;
 }
 
 /* Slots go back in the batches that they came out in, so a busy receiver posts many at a time. */
@@ -100,22 +122,17 @@ static int poll_receive(struct device *device, struct rx_train *trains, uint32_t
 	struct verbs_receiver *receiver = &verbs->receiver;
 	int count;
 
+	device->deadline_ns = TIME_NEVER;
+	if (unlikely(verbs_queues_are_away(verbs)))
+		return 0;
 	if (receiver->lent_count || receiver->posted < receiver->depth) {
 		verbs_receiver_recall(receiver);
 		verbs_keep_receiving(verbs);
 	}
 	count = verbs_receiver_poll(receiver, trains, max);
 	if (unlikely(receiver->saw_error))
-		verbs_check_after_receive_error(verbs);
+		follow_up_receive_error(verbs);
 	return count;
-}
-
-static void cancel(struct device *device, uint64_t token)
-{
-	struct verbs_state *verbs = verbs_of(device);
-
-	verbs_groups_remove(&verbs->groups, verbs->queues.qp, token);
-	cm_cancel(verbs->cm, token);
 }
 
 static int resolve(struct device *device, const union netaddr *name, uint64_t token,
@@ -184,26 +201,19 @@ static void shut_down(struct device *device)
 	struct verbs_state *verbs = verbs_of(device);
 
 	cm_stop(verbs->cm);
-	verbs_groups_clear(&verbs->groups, verbs->queues.qp);
+	verbs_groups_clear(&verbs->groups);
 	verbs_receiver_recall(&verbs->receiver);
-	/* The flush runs while the transport winds down, so that no busy QP is destroyed. */
-	if (verbs->queues.qp)
-		verbs_qp_move(verbs->queues.qp, IBV_QPS_ERR);
 	verbs->recovery.phase = VERBS_SHUT_DOWN;
 	verbs->log = NULL;
-}
-
-static int destroy_queues(struct device *device)
-{
-	verbs_queues_destroy(&verbs_of(device)->queues);
-	return 0;
+	device->deadline_ns = TIME_NEVER;
 }
 
 static void destroy(struct device *device)
 {
 	struct verbs_state *verbs = verbs_of(device);
 
-	destroy_queues(device);
+	verbs_destroy_queues(device);
+	free(verbs->attachments.addresses);
 	cm_destroy(verbs->cm);
 	verbs_receiver_fini(&verbs->receiver);
 	verbs_path_destroy(&verbs->self);
@@ -225,11 +235,13 @@ static const struct device_ops verbs_ops = {
 	.next_event = verbs_next_event,
 	.resolve = resolve,
 	.join = join,
-	.cancel = cancel,
+	.cancel = verbs_cancel,
 	.create_path = create_path,
 	.destroy_path = destroy_path,
 	.register_memory = register_memory,
 	.deregister_memory = deregister_memory,
+	.run_command = verbs_command_run,
+	.upkeep = verbs_upkeep,
 	.query = verbs_query,
 	.refresh = verbs_refresh,
 	.resume = verbs_resume,
@@ -239,7 +251,7 @@ static const struct device_ops verbs_ops = {
 	.destroy_parked = verbs_destroy_parked,
 	.release_parked = verbs_release_parked,
 	.shutdown = shut_down,
-	.destroy_queues = destroy_queues,
+	.destroy_queues = verbs_destroy_queues,
 	.destroy = destroy,
 };
 
@@ -253,7 +265,7 @@ static struct device_caps caps_of(const struct verbs_port *port, const struct de
 		.max_rx_depth = max_depth,
 		.tx_alignment = CACHE_LINE,
 		.post_batch = POST_BATCH,
-		/* Whatever our own MTU: a packet that overflows its slot can take the QP down. */
+		/* It fits the port's MTU, since a packet that overflows can take the QP down. */
 		.rx_slot_size = (uint32_t)align_up(GRH_SIZE + port->mtu, CACHE_LINE),
 		.max_rx_slots = max_depth,
 		.max_regions = at_most(port->limits.max_mr, ~0u),
@@ -284,6 +296,7 @@ static void describe(struct verbs_state *verbs, const struct device_config *conf
 	origin->traffic_class = (uint8_t)config->traffic_class;
 	origin->is_roce = port->is_roce;
 	origin->needs_grh = port->needs_grh;
+	verbs->self = (struct device_path){ .qkey = origin->qkey, .mtu = origin->mtu };
 }
 
 static int open_parts(struct verbs_state *verbs, struct udg_error *error)
@@ -302,7 +315,7 @@ static int open_parts(struct verbs_state *verbs, struct udg_error *error)
 	verbs->origin.pd = verbs->domain.pd;
 	result = verbs->domain.pd ? verbs_events_open(verbs) : verbs_errno();
 	if (result == 0)
-		result = verbs_aim_self_path(verbs);
+		result = verbs_aim_self_path(verbs, &verbs->port);
 	if (result < 0)
 		return error_set(error, result, "cannot set up %s port %u: %s. See %s.",
 				 device->identity.name, verbs->port.number, error_text(result),

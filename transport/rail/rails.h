@@ -1,0 +1,30 @@
+/* An endpoint's rails, in order of preference. The first is the one that it reports as its own. */
+#ifndef UDGRAM_RAIL_RAILS_H
+#define UDGRAM_RAIL_RAILS_H
+
+#include "transport/rail/rail.h"
+
+#define RAILS_MAX JOB_GROUPS_MAX
+
+struct rails {
+	uint32_t count;
+	struct rail *all[RAILS_MAX];
+};
+
+#define rails_for_each(each, rails)                                                                \
+	for (struct rail *const *each##_at = (rails)->all, *each;                                  \
+	     each##_at != (rails)->all + (rails)->count && (each = *each##_at, true); each##_at++)
+
+static inline struct rail *rails_first(const struct rails *rails)
+{
+	return rails->all[0];
+}
+
+/* Opens one more rail. Its index is filled in here. */
+int rails_add(struct rails *rails, struct context *context, struct rail_config config,
+	      struct udg_error *error);
+
+/* Frees them, once each has been closed. */
+void rails_fini(struct rails *rails);
+
+#endif
