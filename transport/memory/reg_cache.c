@@ -202,7 +202,7 @@ static void count_attempt(const struct reg_chunk *chunk)
 	struct udg_stats *stats = chunk->cache->config.stats;
 
 	stats->registration_calls += chunk->registered || chunk->error;
-	stats->registration_failures += chunk->error != 0;
+	stats->registration_failures += chunk->error && chunk->region;
 }
 
 /* ---- Loading a new region --------------------------------------------------------------- */
