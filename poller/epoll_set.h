@@ -2,7 +2,7 @@
 #ifndef UDGRAM_POLLER_EPOLL_SET_H
 #define UDGRAM_POLLER_EPOLL_SET_H
 
-#include "poller/poller.h"
+#include "poller/source.h"
 
 struct epoll_set {
 	int fd;

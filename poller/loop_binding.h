@@ -2,8 +2,10 @@
 #ifndef UDGRAM_POLLER_LOOP_BINDING_H
 #define UDGRAM_POLLER_LOOP_BINDING_H
 
-#include "poller/poller.h"
+#include "poller/source.h"
 
+struct ev_loop;
+struct poller;
 struct loop_binding;
 
 /* Called while awake, or when a source or the deadline has fired. It may destroy the binding. */

@@ -12,17 +12,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define POLLER_NEVER UINT64_MAX
+#include "poller/source.h"
 
 struct ev_loop;
 struct poller;
-
-enum poller_source {
-	POLLER_SOURCE_WAKE, /* fires only after arm(); busy polling ignores it */
-	POLLER_SOURCE_EVENTS,
-	POLLER_SOURCE_JOBS,
-	POLLER_SOURCE_COUNT
-};
 
 struct poller_turn {
 	uint64_t now_ns; /* CLOCK_MONOTONIC */

@@ -60,6 +60,19 @@ class Includes(unittest.TestCase):
         self.assertIn("transport/device", uses)
         graphlib.TopologicalSorter(uses).prepare()
 
+    def test_files_form_no_cycle(self):
+        """A source file and its header count as one."""
+        uses = defaultdict(set)
+        for file, header in includes(*LIBRARY, "tools"):
+            if re.match(r"transport/(peer|message|endpoint)/", file): continue  # EXEMPT FOR NOW
+            if not header.startswith("<") and file[:-2] != header[:-2]:
+                uses[file[:-2]].add(header[:-2])
+        self.assertIn("transport/rail/recovery", uses["transport/rail/rail"])
+        graphlib.TopologicalSorter(uses).prepare()
+
+    def test_a_rail_knows_nothing_of_peers_messages_or_the_endpoint(self):
+        self.assert_only(r"(?!transport/(peer|message|endpoint)/)", includes("transport/rail"))
+
 
 class Manual(unittest.TestCase):
     def test_synopses_match_the_header(self):

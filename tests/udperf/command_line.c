@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/support/test.h"
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/support/util.h"
 
 static bool parse_line(const char *line, struct options *options, struct udg_error *error)

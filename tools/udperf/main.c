@@ -2,6 +2,7 @@
 
 #include "tools/udperf/cli/config.h"
 #include "tools/udperf/cli/help.h"
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/commands.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/interrupt.h"

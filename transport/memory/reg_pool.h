@@ -10,20 +10,11 @@
 #define UDGRAM_MEMORY_REG_POOL_H
 
 #include "transport/memory/domain.h"
+#include "transport/memory/reg_config.h"
 
 struct reg_pool;
 struct reg_region;
 struct reg_chunk;
-
-struct reg_pool_config {
-	uint32_t max_count; /* policy; the pool takes the smaller of it and the device's limit */
-	uint64_t max_bytes;
-	struct log *log;
-	struct udg_stats *stats; /* it keeps the five registration counters */
-	/* From worker_collect() or reg_pool_add(). It must not call the pool. */
-	void (*on_progress)(void *context, const void *address, uint64_t done, uint64_t total);
-	void *context;
-};
 
 int reg_pool_create(const struct reg_pool_config *config, struct domain *domain,
 		    struct reg_pool **pool);

@@ -3,7 +3,7 @@
 #define UDGRAM_MEMORY_REG_REGION_H
 
 #include "transport/memory/reg_chunk.h"
-#include "transport/memory/reg_pool.h"
+#include "transport/memory/reg_config.h"
 
 struct reg_region {
 	const uint8_t *base;

@@ -113,12 +113,4 @@ struct options {
 	uint64_t probe_mr_bytes;
 };
 
-const char *command_name(enum command command);
-
-/* The options point into `argv`, which may be reordered. */
-bool options_parse(struct options *options, int argc, char **argv, struct udg_error *error);
-
-/* Refuses options that cannot go together. */
-bool options_check(const struct options *options, struct udg_error *error);
-
 #endif

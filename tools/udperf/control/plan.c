@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tools/udperf/cli/option_table.h"
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/units.h"
 #include "tools/udperf/support/util.h"

@@ -2,7 +2,7 @@
 #ifndef UDPERF_MESH_OWN_ADDRESS_H
 #define UDPERF_MESH_OWN_ADDRESS_H
 
-#include "tools/udperf/mesh/rank.h"
+#include "tools/udperf/mesh/seat.h"
 
 struct own_address {
 	char bind[HOST_CAPACITY + 8];

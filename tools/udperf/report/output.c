@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/html/html.h"
 #include "tools/udperf/report/csv.h"
 #include "tools/udperf/report/perftest.h"

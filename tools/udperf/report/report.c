@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/measure/timeline.h"
 #include "tools/udperf/support/json.h"
 

@@ -1,5 +1,6 @@
 #include "tools/udperf/session/meter.h"
 
+#include "tools/udperf/cli/parser.h"
 #include "tools/udperf/report/report.h"
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/util.h"

@@ -7,8 +7,8 @@
 
 #include <stdatomic.h>
 
-#include "transport/device/fault/plan.h"
 #include "transport/device/fault/schedule.h"
+#include "transport/support/clock.h"
 
 struct fault_plan {
 	struct clock clock;

@@ -1,4 +1,4 @@
-#include "tools/udperf/cli/options.h"
+#include "tools/udperf/cli/parser.h"
 
 #include <getopt.h>
 #include <string.h>
