@@ -11,7 +11,7 @@
 /* A reset and then a rebuild are tried at once; only what follows them waits. */
 #define PROMPT_STEPS 2u
 
-/* Enough doublings to pass any cap. */
+/* Steps are counted no further than this, which doubles the back-off past any cap. */
 #define MAX_STEPS 32u
 
 /* A device that cannot make a QP this many times running is itself the trouble. */
@@ -61,7 +61,7 @@ uint64_t ladder_backoff_ns(const struct ladder *ladder)
 
 void ladder_step_taken(struct ladder *ladder, enum remedy remedy)
 {
-	/* Waiting for the port tries nothing, and excuses the step that came before it. */
+	/* A wait is not an attempt. A step before it failed because of the port, and is retried. */
 	if (remedy != REMEDY_WAIT)
 		ladder->steps = MIN(ladder->steps + 1, MAX_STEPS);
 	if (remedy >= REMEDY_REBUILD)

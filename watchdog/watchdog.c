@@ -8,7 +8,7 @@
  */
 #define LOOKS_PER_TIMEOUT 16u
 
-/* However long we were away, it counts for no more than this share of the timeout. */
+/* A gap between two looks, however long, counts for no more than this share of the timeout. */
 #define MIN_LOOKS_PER_STALL 4u
 
 void watchdog_init(struct watchdog *dog, uint64_t timeout_ns)
@@ -25,8 +25,7 @@ static void measure_pace(struct watchdog *dog, uint64_t retired, uint64_t elapse
 {
 	const uint64_t pace = dog->timeout_ns / 4 / (elapsed_ns / retired + 1);
 
-	/* It falls by halves, so that one pause of the application does not pass for a slow link.
-	 */
+	/* The pace at most halves, so that one pause of the application is not a slow link. */
 	dog->pace = (uint32_t)MIN(MAX(pace, dog->pace / 2 + dog->pace % 2), UINT32_MAX);
 }
 
@@ -63,7 +62,7 @@ enum watchdog_verdict watchdog_observe(struct watchdog *dog, const struct queue_
 		verdict = WATCHDOG_PROBE;
 
 	if (verdict == WATCHDOG_STALL)
-		dog->pace = 1; /* it may only have become very slow */
+		dog->pace = 1; /* the link may only be very slow, so signal every send */
 	dog->completion_owed = sample->signalled_outstanding || verdict == WATCHDOG_PROBE;
 	dog->due_ns = empty ? WATCHDOG_ASLEEP : now_ns + dog->timeout_ns / LOOKS_PER_TIMEOUT;
 	return verdict;

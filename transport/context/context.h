@@ -1,5 +1,4 @@
-/* What every layer of one endpoint shares: the time, the helper threads, the accounts and the log.
- */
+/* What the layers of an endpoint share: the time, helper threads, counters and the log. */
 #ifndef UDGRAM_CONTEXT_CONTEXT_H
 #define UDGRAM_CONTEXT_CONTEXT_H
 

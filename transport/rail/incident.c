@@ -45,7 +45,9 @@ static void describe_oldest(const struct tx_ring *ring, struct udg_report *repor
 	report->oldest_length = desc->length;
 	for (uint32_t i = 0; i < note->extra.part_count; i++)
 		report->oldest_length += note->extra.parts[i].length;
-	rail_notify(ring->listener, (struct rail_notice){ .type = RAIL_NAME_WANTED, .tag = ah_of(desc)->tag, .name = report->oldest_peer });
+	rail_notify(ring->listener, (struct rail_notice){ .type = RAIL_NAME_WANTED,
+							  .tag = ah_of(desc)->tag,
+							  .name = report->oldest_peer });
 }
 
 static void copy_history(struct incident *incident, const struct recorder *recorder)
@@ -88,8 +90,8 @@ void incident_open(struct incident *incident, enum udg_cause cause,
 		.qp_state = "unknown",
 		.port_state = "unknown",
 		.qpn = identity->address.qpn,
-.error_status = ring->error_status,
-.vendor_err = ring->vendor_err,
+		.error_status = ring->error_status,
+		.vendor_err = ring->vendor_err,
 		.probe = tx_probe_outstanding(ring) ? UDG_PROBE_UNANSWERED : UDG_PROBE_NOT_NEEDED,
 	};
 	if (state)

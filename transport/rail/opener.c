@@ -61,7 +61,7 @@ static void open_done(struct job *job, bool abandoned)
 	struct open_job *self = container_of(job, struct open_job, job);
 	struct opener *opener = self->opener;
 
-	(void)abandoned; /* opener_cancel() has been called by then */
+	(void)abandoned; /* a closing rail calls opener_cancel() first, so `opener` is NULL */
 	if (opener) {
 		opener->job = NULL;
 		opener->domain = self->domain;

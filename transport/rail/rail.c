@@ -188,6 +188,7 @@ uint32_t rail_receive(struct rail *rail, uint32_t max)
 
 	if (unlikely(count < 0))
 		tx_ring_note_cq_failure(&rail->ring, count);
+	rail->recovery.has_polled_receives = true;
 	rail->received.count = (uint32_t)MAX(count, 0);
 	return rail->received.count;
 }

@@ -28,8 +28,8 @@ struct rail_config {
 	struct arena_request arena;
 	device_open_fn *open;
 	struct fault_plan *faults; /* NULL if there is no fault device */
-	const struct udg_config
-		*settings;    /* with every default filled in; read only while opening */
+	/* It has every default filled in, and is read only while the rail opens. */
+	const struct udg_config *settings;
 	uint64_t first_count; /* where the ring's counters start */
 	uint8_t index;	      /* among the endpoint's rails */
 	struct rail_listener listener;

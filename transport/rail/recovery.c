@@ -180,7 +180,7 @@ static void decide(struct recovery *recovery, const char *why)
 			incident_step(recovery->incident, UDG_STEP_WAIT,
 				      diagnosis->evidence.port_down ? "for the port to come up"
 								    : "for its address to return");
-		diagnosis->evidence.stalled = false; /* the port explains it */
+		diagnosis->evidence.stalled = false; /* no send completes while the port is down */
 		ladder_step_taken(&recovery->ladder, remedy);
 		enter(recovery, RECOVERY_WAITING_FOR_PORT, PORT_POLL_NS);
 	} else if (recovery->config.disabled) {
@@ -269,7 +269,13 @@ static void end_drain(struct recovery *recovery, bool is_clean)
 	enter(recovery, RECOVERY_REBUILDING, 0);
 }
 
-static void run_draining(struct recovery *recovery)
+static void look_at_drain_later(struct recovery *recovery)
+{
+	recovery->deadline_ns = now_ns(recovery) + (recovery->looks++ ? DRAIN_POLL_NS : 0);
+	recovery->has_polled_receives = false;
+}
+
+static void look_at_drain(struct recovery *recovery)
 {
 	const struct evidence *evidence = &recovery->diagnosis.evidence;
 	const int result = evidence->device_lost ? -ENODEV : qp_drain(recovery->qp);
@@ -293,7 +299,17 @@ static void run_draining(struct recovery *recovery)
 		 (evidence->cq_broken && recovery->looks))
 		end_drain(recovery, is_clean);
 	else if (is_time(recovery))
-		recovery->deadline_ns = now_ns(recovery) + (recovery->looks++ ? DRAIN_POLL_NS : 0);
+		look_at_drain_later(recovery);
+}
+
+/*
+ * A drain cannot end until its flushed receives are polled. Between slow callbacks they are not,
+ * and that time must not count against the drain.
+ */
+static void run_draining(struct recovery *recovery)
+{
+	if (!recovery->looks || recovery->has_polled_receives)
+		look_at_drain(recovery);
 }
 
 static void rebuild_failed(struct recovery *recovery)
@@ -346,7 +362,7 @@ static void run_rebuilding(struct recovery *recovery)
 		rebuild_failed(recovery);
 }
 
-/* There is no dearer step than this one, so it has no deadline. */
+/* A reopen is the last step, with nothing to escalate to, so it has no deadline. */
 static void run_reopening(struct recovery *recovery)
 {
 	const int result = qp_finish_open(recovery->qp);

@@ -51,9 +51,10 @@ struct recovery {
 	uint64_t report_ns; /* when a known fault is reported without the device's answer */
 
 	struct ladder ladder;
-	enum remedy planned; /* what the drain is for */
-	int rebuild_error;   /* why a reset stands in for a rebuild, or zero */
-	bool can_reset;	     /* the drain was clean */
+	enum remedy planned;	  /* what the drain is for */
+	int rebuild_error;	  /* why a reset stands in for a rebuild, or zero */
+	bool can_reset;		  /* the drain was clean */
+	bool has_polled_receives; /* since the last look at the drain */
 	uint64_t drain_end_ns;
 	uint32_t looks; /* polls during a drain, or probes during a proof */
 	uint64_t tail;	/* on entering the state; a good completion past it is progress */

@@ -215,7 +215,10 @@ void tx_ring_probe(struct tx_ring *ring)
 
 /* ---- Retiring --------------------------------------------------------------------------- */
 
-/* An empty ring uses no handle, even if sends that were given back have left its tail short. */
+/*
+ * Drops the handles whose last send the tail has passed. A send that was given back is never
+ * passed, so an empty ring drops them all.
+ */
 static void release_ahs(struct tx_ring *ring)
 {
 	while (ring->retired_ahs &&

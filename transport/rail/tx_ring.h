@@ -46,7 +46,7 @@ struct tx_ring {
 	uint32_t noted;		  /* slots that are not TX_KIND_PLAIN */
 	uint32_t trouble;	  /* enum tx_trouble */
 	bool stopped;		  /* it filled, and takes no datagram until it is half empty */
-	bool paused; /* it takes no packet, and posts nothing but a probe */
+	bool paused;		  /* it takes no packet, and posts nothing but a probe */
 	bool wants_signal;	  /* someone waits for the outcome of the newest packet */
 
 	/* Each of these is one past the send that it names. */
@@ -54,8 +54,8 @@ struct tx_ring {
 	uint64_t probe_end;
 	uint64_t good_end; /* the newest to complete well */
 
-	uint64_t generation; /* in the high bits of every id, so an old queue's are ignored */
-	uint64_t failures;   /* since the last good completion */
+	uint64_t generation;   /* in the high bits of every id, so an old queue's are ignored */
+	uint64_t failures;     /* since the last good completion */
 	uint32_t error_status; /* of the first failed send since then */
 	uint32_t vendor_err;
 	struct context *context;

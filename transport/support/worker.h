@@ -15,7 +15,7 @@
 enum job_lane {
 	JOB_LANE_LOOKUP,   /* name lookups */
 	JOB_LANE_AH,	   /* address handles */
-	JOB_LANE_COMMAND, /* querying, modifying and creating queues */
+	JOB_LANE_COMMAND,  /* querying, modifying and creating queues */
 	JOB_LANE_DEVICE,   /* opening, and registering memory */
 	JOB_LANE_TEARDOWN, /* destroying queues and devices */
 	JOB_LANE_COUNT
