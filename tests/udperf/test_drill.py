@@ -10,7 +10,7 @@ class OnEitherDevice(Case):
         command = f"drill --json {ON_DEVICE} {QUICKLY}"
         for run in [self.start(command), self.start(f"{command} --zero-copy --verify")]:
             drills = {drill["fault"]: drill for drill in run.report()["drills"]}
-            self.assertEqual(len(drills), 15)
+            self.assertEqual(len(drills), 16)
             for drill in drills.values():
                 self.assertTrue(drill["passed"])
                 self.assertEqual(drill["backend"], BACKEND)
@@ -18,6 +18,9 @@ class OnEitherDevice(Case):
             for fault, step in (("stall", "reset"), ("wedge", "rebuild"), ("event-lost", "poll")):
                 self.assertEqual(drills[fault]["step"], step)
                 self.assertEqual(drills[fault]["stalls"] == 0, step == "poll")
+            # The hang lasts a minute, and the endpoint is closed during it.
+            self.assertLess(drills["firmware-hang"]["max_loop_block_ms"], 10_000)
+            self.assertEqual(drills["firmware-hang"]["client"]["leaked_bytes"], 0)
             wedge = drills["wedge"]
             self.assertEqual(wedge["client"]["tx_zero_copy"] > 0, wedge["zero_copy"])
 

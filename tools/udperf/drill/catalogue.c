@@ -19,6 +19,7 @@ const struct fault_kind fault_kinds[] = {
 	  NULL },
 	{ "gid-change", "@100ms", UDG_CAUSE_ADDRESS_CHANGE, BY(RESUME), NULL },
 	{ "device-fatal", "@100ms", UDG_CAUSE_DEVICE_FATAL, BY(REOPEN), NULL },
+	{ "firmware-hang", "@100ms", UDG_CAUSE_NONE, 0, NULL },
 	{ "drop", "=5%", UDG_CAUSE_NONE, 0, "lost" },
 	{ "dup", "=5%", UDG_CAUSE_NONE, 0, "duplicates" },
 	{ "reorder", "=5%", UDG_CAUSE_NONE, 0, "reordered" },

@@ -8,7 +8,7 @@
 struct fault_kind {
 	const char *name;
 	const char *usual;    /* what follows the name in the spec, unless the user gives more */
-	enum udg_cause cause; /* none: it is the fabric's, and must raise no alarm */
+	enum udg_cause cause; /* none: sends still complete, so it must raise no alarm */
 	uint32_t steps;	      /* a bit for each enum udg_step that may end it */
 	const char *symptom;  /* a key of the report that shows that a fabric's fault struck */
 };
@@ -21,7 +21,7 @@ struct drill {
 	uint64_t script_ns; /* from first data until the fault, as written, is over */
 };
 
-#define FAULT_KIND_COUNT 15
+#define FAULT_KIND_COUNT 16
 
 extern const struct fault_kind fault_kinds[FAULT_KIND_COUNT];
 

@@ -5,7 +5,7 @@
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/units.h"
 
-#define ROW "  %-14s %-8s %10s %10s %15s   %s"
+#define ROW "  %-14s %-8s %10s %10s %15s %13s   %s"
 
 void table_print_heading(const json_t *first_report)
 {
@@ -19,7 +19,7 @@ void table_print_heading(const json_t *first_report)
 		     show_time(get_real(first_report, "stall_timeout_ms") / 1e3).text);
 	console_line(stdout, TONE_PLAIN, "%s", "");
 	console_line(stdout, TONE_STRONG, ROW, "fault", "step", "detect", "recover", "lost",
-		     "verdict");
+		     "longest call", "verdict");
 }
 
 static struct phrase time_or_dash(const json_t *report, const char *key)
@@ -44,7 +44,8 @@ void table_print_row(const json_t *report)
 		      show_count(get_count(report, "sent")).text);
 	console_line(stdout, passed ? TONE_PLAIN : TONE_BAD, ROW, get_text(report, "fault"),
 		     *step ? step : "-", time_or_dash(report, "detect_ms").text,
-		     time_or_dash(report, "recover_ms").text, loss, verdict);
+		     time_or_dash(report, "recover_ms").text, loss,
+		     show_time(get_real(report, "max_loop_block_ms") / 1e3).text, verdict);
 }
 
 void table_print_total(size_t drills, size_t failed, bool complete)

@@ -32,6 +32,7 @@ static void add_sending(json_t *accounts, const struct worker *worker)
 	add_count(accounts, "stalls", stats->stalls);
 	add_count(accounts, "recoveries", stats->recoveries);
 	add_count(accounts, "lost_wakeups", stats->lost_wakeups);
+	add_count(accounts, "leaked_bytes", stats->leaked_bytes);
 	add_count(accounts, "sent_at_recovery", worker->progress.sent_at_recovery);
 	put_count(accounts, "tx_depth", worker->info.tx_depth);
 	put_count(accounts, "max_tx_outstanding",

@@ -154,7 +154,9 @@ int worker_open(struct worker *worker, const char *bind, struct udg_error *error
 
 void worker_close(struct worker *worker)
 {
+	driver_sync(&worker->driver);
 	udg_close(worker->driver.endpoint);
+	driver_lap(&worker->driver);
 	worker->driver.endpoint = NULL;
 	driver_close(&worker->driver);
 	outbox_close(&worker->outbox);
