@@ -32,7 +32,9 @@ struct udg_report sample_report(void)
 				    .qpn = 17,
 				    .probe = UDG_PROBE_UNANSWERED,
 				    .history_count = ARRAY_SIZE(history),
-				    .history = history };
+				    .history = history,
+				    .error_status = 4,
+				    .vendor_err = 0x53 };
 }
 
 struct udg_stats sample_stats(void)

@@ -40,6 +40,17 @@ TEST(a_report_is_cut_as_snprintf_would_cut_it)
 	}
 }
 
+TEST(a_report_gives_the_status_and_vendor_error_in_both_formats)
+{
+	const struct udg_report report = sample_report();
+
+	CHECK(udg_report_format(&report, UDG_FORMAT_TEXT, text, sizeof(text)) > 0);
+	CHECK_CONTAINS(text, "0x53");
+	CHECK(udg_report_format(&report, UDG_FORMAT_JSON, text, sizeof(text)) > 0);
+	CHECK_CONTAINS(text, "\"error_status\": 4");
+	CHECK_CONTAINS(text, "\"vendor_err\": 83");
+}
+
 TEST(a_bare_report_formats_and_a_bad_one_is_refused)
 {
 	struct udg_report report = { .size = sizeof(report), .history_count = 5 };

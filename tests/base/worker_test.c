@@ -158,6 +158,49 @@ TEST(a_close_does_not_wait_for_a_stuck_job_and_the_threads_clean_up)
 	CHECK_EQ(census_descriptors(), descriptors);
 }
 
+TEST(await_ends_its_own_job_only_and_leaves_the_descriptor_right)
+{
+	start(WORKER_THREADS);
+	submit(0, JOB_LANE_DEVICE, false);
+	CHECK(worker_await(worker, &probes[0].job, worker_deadline_ns(LONG_MS)));
+	CHECK(probes[0].done_calls == 1 && !probes[0].abandoned && !has_results(0));
+
+	submit(1, JOB_LANE_AH, false);
+	CHECK(has_results(LONG_MS));
+	submit(2, JOB_LANE_DEVICE, false);
+	CHECK(worker_await(worker, &probes[2].job, worker_deadline_ns(LONG_MS)));
+	CHECK(probes[1].done_calls == 0 && has_results(0));
+	collect(3);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
+	CHECK_EQ(done_count, 3);
+}
+
+TEST(a_job_that_await_gave_up_on_ends_later_as_any_other)
+{
+	start(WORKER_THREADS);
+	submit(0, JOB_LANE_DEVICE, true);
+	CHECK(!worker_await(worker, &probes[0].job, worker_deadline_ns(1)));
+	CHECK_EQ(done_count, 0);
+	gate_open = true;
+	collect(1);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
+	CHECK(probes[0].done_calls == 1 && !probes[0].abandoned);
+}
+
+TEST(a_lane_that_is_blocked_in_one_group_is_free_in_another)
+{
+	start(WORKER_THREADS);
+	for (size_t i = 0; i < 20; i++)
+		submit(i, JOB_LANE_COMMAND, true);
+	probes[20].job.group = JOB_GROUPS_MAX - 1;
+	submit(20, JOB_LANE_COMMAND, false);
+	collect(1);
+	CHECK(probes[20].done_calls == 1 && done_count == 1);
+	gate_open = true;
+	collect(21);
+	worker_close(worker, worker_deadline_ns(LONG_MS));
+}
+
 TEST(manual_mode_runs_only_what_it_is_told_until_close)
 {
 	start(WORKER_MANUAL);

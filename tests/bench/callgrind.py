@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import BenchError, Command, Figures
 
-WATCHDOG_SOURCES = re.compile(r"/watchdog/[^/]+$|/transport/endpoint/watch\.[ch]$")
+WATCHDOG_SOURCES = re.compile(r"/watchdog/[^/]+$|/transport/rail/watch\.[ch]$")
 LIBUDGRAM = re.compile(r"/libudgram\.so")
 LIBC = re.compile(r"/libc[.-]")
 ALLOCATORS = re.compile(r"(_*(libc_)?)(m|c|re)alloc|.*(memalign|aligned_alloc|mmap|strdup)")

@@ -11,6 +11,12 @@ target_link_libraries(conformance PRIVATE conformance_child)
 set_tests_properties(conformance PROPERTIES LABELS threads)
 udgram_guest_test(conformance_verbs $<TARGET_FILE:conformance>)
 
+# A program of its own, since its helper threads outlast their endpoints.
+udgram_suite(hung_firmware firmware_test.c)
+target_link_libraries(hung_firmware PRIVATE test_fixture)
+set_tests_properties(hung_firmware PROPERTIES LABELS threads)
+udgram_guest_test(hung_firmware_verbs $<TARGET_FILE:hung_firmware>)
+
 udgram_suite(udp_network network_test.c)
 target_link_libraries(udp_network PRIVATE conformance_child)
 set_tests_properties(udp_network PROPERTIES LABELS netns SKIP_RETURN_CODE 77)
