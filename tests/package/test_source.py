@@ -64,7 +64,6 @@ class Includes(unittest.TestCase):
         """A source file and its header count as one."""
         uses = defaultdict(set)
         for file, header in includes(*LIBRARY, "tools"):
-            if re.match(r"transport/(peer|message|endpoint)/", file): continue  # EXEMPT FOR NOW
             if not header.startswith("<") and file[:-2] != header[:-2]:
                 uses[file[:-2]].add(header[:-2])
         self.assertIn("transport/rail/recovery", uses["transport/rail/rail"])

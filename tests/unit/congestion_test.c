@@ -3,15 +3,15 @@
 
 static uint32_t window_after(uint16_t window, uint32_t delivered, uint32_t lost)
 {
-	struct peer_streams streams = { .congestion_window = window,
-					.slow_start_limit = window,
-					.granted_window = 256 };
+	struct congestion path = { .window = window,
+				   .slow_start_limit = window,
+				   .granted_window = 256 };
 	struct congestion_round round = { .delivered = delivered,
 					  .lost = lost,
 					  .window_was_full = true };
 
-	congestion_end_round(&streams, &round);
-	return streams.congestion_window;
+	congestion_end_round(&path, &round, 0);
+	return path.window;
 }
 
 TEST(window_backs_off_from_heavy_loss_and_not_from_the_odd_packet)
@@ -24,11 +24,11 @@ TEST(window_backs_off_from_heavy_loss_and_not_from_the_odd_packet)
 
 TEST(timeout_follows_the_round_trip_and_backs_off_to_a_cap)
 {
-	struct peer_streams streams = { 0 };
+	struct congestion path = { 0 };
 
 	for (int i = 0; i < 100; i++)
-		congestion_sample_rtt(&streams, 4 * NS_PER_MS);
-	CHECK_EQ(congestion_timeout_ns(&streams, 0), 4500 * NS_PER_US);
-	CHECK_EQ(congestion_timeout_ns(&streams, 2), 18 * NS_PER_MS);
-	CHECK_EQ(congestion_timeout_ns(&streams, 1000), 100 * NS_PER_MS);
+		congestion_sample_rtt(&path, 4 * NS_PER_MS);
+	CHECK_EQ(congestion_timeout_ns(&path, 0), 4500 * NS_PER_US);
+	CHECK_EQ(congestion_timeout_ns(&path, 2), 18 * NS_PER_MS);
+	CHECK_EQ(congestion_timeout_ns(&path, 1000), 100 * NS_PER_MS);
 }

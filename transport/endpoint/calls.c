@@ -167,3 +167,36 @@ int udg_memory_remove(struct udg_endpoint *endpoint, const void *address)
 			       reg_pool_remove(endpoint->messages.scheduler.pool.registrations,
 					       address, &endpoint->error));
 }
+
+int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+{
+	const int result = endpoint_check_open(endpoint);
+
+	if (result < 0)
+		return result;
+	if (!buffer || (!buffer->holds && !endpoint->in_turn))
+		return endpoint_fail(endpoint, -EINVAL,
+				     "a buffer can first be held only from its message's callback");
+	if (!buffer->holds) {
+		if (endpoint->holds.count == endpoint->holds.limit)
+			return endpoint_fail(endpoint, -ENOBUFS,
+					     "%u buffers are held already; release one, copy the "
+					     "message, or raise max_held",
+					     endpoint->holds.limit);
+		if (!rx_memory_can_spare(&endpoint->messages.demux.pool, buffer))
+			return endpoint_fail(endpoint, -ENOBUFS,
+					     "the receive pool cannot spare this message; release "
+					     "one, copy it, or raise receive_pool_bytes");
+	}
+	holds_add(&endpoint->holds, buffer);
+	return 0;
+}
+
+int udg_buffer_release(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+{
+	const int result = endpoint_check_owner(endpoint);
+
+	if (result < 0 || holds_release(&endpoint->holds, buffer))
+		return result;
+	return endpoint_fail(endpoint, -EINVAL, "that buffer is not held; release each hold once");
+}

@@ -5,6 +5,7 @@
 
 #include "transport/context/event.h"
 #include "transport/endpoint/turn.h"
+#include "transport/peer/roster.h"
 
 /* Afterwards the hardware can read none of the application's memory, and every send has ended. */
 static void close_rails(struct udg_endpoint *endpoint, uint64_t deadline_ns)

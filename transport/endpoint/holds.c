@@ -1,7 +1,5 @@
 #include "transport/endpoint/holds.h"
 
-#include "transport/endpoint/endpoint.h"
-
 void holds_init(struct holds *holds)
 {
 	list_init(&holds->buffers);
@@ -26,48 +24,28 @@ void holds_fini(struct holds *holds)
 		let_go(holds, container_of(holds->buffers.next, struct udg_buffer, held));
 }
 
-int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+void holds_add(struct holds *holds, struct udg_buffer *buffer)
 {
-	const int result = endpoint_check_open(endpoint);
+	struct domain *domain = domain_of_buffer(buffer);
 
-	if (result < 0)
-		return result;
-	if (!buffer || (!buffer->holds && !endpoint->in_turn))
-		return endpoint_fail(endpoint, -EINVAL,
-				     "a buffer can first be held only from its message's callback");
-	if (!buffer->holds) {
-		if (endpoint->holds.count == endpoint->holds.limit)
-			return endpoint_fail(endpoint, -ENOBUFS,
-					     "%u buffers are held already; release one, copy the "
-					     "message, or raise max_held",
-					     endpoint->holds.limit);
-		if (!rx_memory_can_spare(&endpoint->messages.demux.pool, buffer))
-			return endpoint_fail(endpoint, -ENOBUFS,
-					     "the receive pool cannot spare this message; release "
-					     "one, copy it, or raise receive_pool_bytes");
-		buffer_get(buffer);
-		if (domain_of_buffer(buffer))
-			domain_get(domain_of_buffer(buffer));
-		list_append(&endpoint->holds.buffers, &buffer->held);
-		endpoint->holds.count++;
-	}
-	buffer->holds++;
-	return 0;
+	if (buffer->holds++)
+		return;
+	buffer_get(buffer);
+	if (domain)
+		domain_get(domain);
+	list_append(&holds->buffers, &buffer->held);
+	holds->count++;
 }
 
-int udg_buffer_release(struct udg_endpoint *endpoint, struct udg_buffer *buffer)
+/* It looks for the buffer before reading it: released once too often, it may be freed memory. */
+bool holds_release(struct holds *holds, struct udg_buffer *buffer)
 {
-	const int result = endpoint_check_owner(endpoint);
-
-	if (result < 0)
-		return result;
-	/* Look for it, and do not read it: released once too often, it may be freed memory. */
-	list_for_each(node, &endpoint->holds.buffers) {
+	list_for_each(node, &holds->buffers) {
 		if (container_of(node, struct udg_buffer, held) != buffer)
 			continue;
 		if (--buffer->holds == 0)
-			let_go(&endpoint->holds, buffer);
-		return 0;
+			let_go(holds, buffer);
+		return true;
 	}
-	return endpoint_fail(endpoint, -EINVAL, "that buffer is not held; release each hold once");
+	return false;
 }

@@ -12,6 +12,11 @@ struct holds {
 
 void holds_init(struct holds *holds);
 
+void holds_add(struct holds *holds, struct udg_buffer *buffer);
+
+/* Returns false if the buffer is not held. */
+bool holds_release(struct holds *holds, struct udg_buffer *buffer);
+
 /* Takes every buffer back. */
 void holds_fini(struct holds *holds);
 

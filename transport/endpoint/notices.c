@@ -1,8 +1,6 @@
 #include "transport/endpoint/notices.h"
 
-#include <stdio.h>
-
-#include "transport/peer/contact.h"
+#include "transport/peer/news.h"
 
 int notices_watch_rail(struct udg_endpoint *endpoint, const struct rail *rail)
 {
@@ -20,38 +18,17 @@ static void hear(struct rail_listener *listener, const struct rail_notice *notic
 {
 	struct rail *rail = container_of(listener, struct rail, listener);
 	struct udg_endpoint *endpoint = listener->context;
-	struct peers *peers = &endpoint->peers;
-	struct peer *peer = peer_table_get(&peers->table, notice->tag);
 
-	switch (notice->type) {
-	case RAIL_DESCRIPTORS:
+	if (notice->type == RAIL_DESCRIPTORS) {
 		/* A device that cannot be watched is of no use, so it is opened again. */
 		if (notices_watch_rail(endpoint, rail) < 0)
 			rail_give_up_device(rail);
-		break;
-	case RAIL_UNSENT:
-		tx_scheduler_take_back(&endpoint->messages.scheduler, peer, notice->packet);
-		break;
-	case RAIL_NAME_WANTED:
-		(void)snprintf(notice->name, UDG_ADDRESS_MAX, "%.*s", UDG_ADDRESS_MAX - 1,
-			       peer ? peer_text(peer).text : "a removed peer");
-		break;
-	case RAIL_RESOLVED:
-		search_resolved(peers, notice);
-		break;
-	case RAIL_AH_CREATED:
-		search_ah_created(peers, notice);
-		break;
-	case RAIL_CONTROL_LOST:
-		if (peer)
-			peer_introduce(peers, peer);
-		break;
-	case RAIL_AHS_INVALID:
-		contact_drop_paths(peers);
-		break;
-	case RAIL_MOVED:
-		contact_announce(peers, notice->ahs_are_stale);
-		break;
+	} else if (notice->type == RAIL_UNSENT) {
+		tx_scheduler_take_back(&endpoint->messages.scheduler,
+				       peer_table_get(&endpoint->peers.table, notice->tag),
+				       notice->packet);
+	} else {
+		peers_take_notice(&endpoint->peers, rail, notice);
 	}
 }
 

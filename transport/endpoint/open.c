@@ -84,6 +84,7 @@ static void set_up_peers(struct udg_endpoint *endpoint)
 	const bool takes_both = bound->any.sa_family == AF_INET6 && netaddr_is_wildcard(bound);
 	struct peers_config peers = {
 		.raw = config->flags & UDG_RAW,
+		.port = netaddr_port(bound),
 		.max_peers = config->max_peers,
 		.max_message_size =
 			messages_max_size(&endpoint->messages, config->max_message_size),
@@ -101,9 +102,8 @@ static void set_up_peers(struct udg_endpoint *endpoint)
 			 "receive_pool_bytes for more",
 			 size_text(peers.max_message_size).text,
 			 size_text(config->max_message_size).text);
-	peers_init(&endpoint->peers, &peers, rails_first(&endpoint->rails),
+	peers_init(&endpoint->peers, &peers, &endpoint->context, &endpoint->rails,
 		   &endpoint->messages.listener);
-	endpoint->peers.rails = &endpoint->rails;
 }
 
 static void say_what_was_opened(struct udg_endpoint *endpoint)

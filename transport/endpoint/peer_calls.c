@@ -1,6 +1,8 @@
 /* The public calls about peers and groups. */
 #include "transport/endpoint/endpoint.h"
 #include "transport/peer/contact.h"
+#include "transport/peer/names.h"
+#include "transport/peer/roster.h"
 #include "transport/support/sized.h"
 
 #define QPN_MAX 0xffffffu
@@ -78,7 +80,9 @@ int udg_peer_add_raw(struct udg_endpoint *endpoint, const struct udg_raw_address
 	if (!raw.qpn || raw.qpn > QPN_MAX || raw.lid > UINT16_MAX || (!address.flags && !raw.lid))
 		return endpoint_fail(endpoint, -EINVAL,
 				     "a raw address needs a 24-bit QPN, and a GID or a 16-bit LID");
-	result = peers_add_raw(&endpoint->peers, &address, raw.qkey, &peer, &endpoint->error);
+	result = peers_add_raw(&endpoint->peers,
+			       &(struct route){ .address = address, .qkey = raw.qkey }, &peer,
+			       &endpoint->error);
 	return result < 0 ? endpoint_result(endpoint, result)
 			  : finish_naming(endpoint, peer->id, id);
 }
@@ -155,7 +159,7 @@ int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id id, struct udg_
 		.tx_retransmits = peer->tx_retransmits,
 		.rx_messages = peer->rx_messages,
 		.rx_bytes = peer->rx_bytes,
-		.rtt_ns = peer->streams.rtt_ns,
+		.rtt_ns = peer->path ? peer->path->congestion.rtt_ns : 0,
 		.user = peer->user,
 	};
 	memcpy(info.address, netaddr_text(&peer->address).text, sizeof(info.address));

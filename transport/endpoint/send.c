@@ -35,7 +35,8 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 {
 	const size_t max_length =
 		MIN(peer->mtu - endpoint->peers.header_size, peer->max_message_size);
-	const uint32_t room = tx_room_for_data(&endpoint->peers.rail->ring);
+	struct tx_ring *ring = peer_ring(peer);
+	const uint32_t room = tx_room_for_data(ring);
 	const bool overfills = count > room;
 	size_t sent;
 
@@ -44,11 +45,11 @@ static inline size_t send_plain(struct udg_endpoint *endpoint, struct peer *peer
 		return 0;
 	if (overfills)
 		count = room -
-			count_stragglers(&endpoint->peers.rail->ring, room,
+			count_stragglers(ring, room,
 					 endpoint->peers.header_size + (uint32_t)messages->length);
 	sent = datagram_write_run(&endpoint->peers, peer, messages, count);
 	if (overfills && sent == count)
-		tx_ring_stop(&endpoint->peers.rail->ring);
+		tx_ring_stop(ring);
 	endpoint->context.stats.tx_packets += sent;
 	count_accepted(endpoint, peer, sent, sent * messages->length);
 	return sent;
@@ -110,10 +111,10 @@ static int64_t check_length(struct udg_endpoint *endpoint, const struct peer *pe
 	return (int64_t)length;
 }
 
-static int no_room(struct udg_endpoint *endpoint)
+static int no_room(struct udg_endpoint *endpoint, const struct peer *peer)
 {
 	endpoint->last_error =
-		rail_is_working(endpoint->peers.rail)
+		!peer->path || rail_is_working(peer->path->rail)
 			? "there is no room for the message now; on_writable will follow"
 			: "the send queue is being recovered; on_writable will follow";
 	return -EAGAIN;
@@ -135,7 +136,7 @@ static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
 	if (length < 0)
 		return (int)length;
 	if (tx_scheduler_accept(&endpoint->messages.scheduler, peer, message, (uint32_t)length) < 0)
-		return no_room(endpoint);
+		return no_room(endpoint, peer);
 	count_accepted(endpoint, peer, 1, (uint64_t)length);
 	return 1;
 }
@@ -144,10 +145,8 @@ static int send_checked(struct udg_endpoint *endpoint, struct peer *peer,
  * One turn can deliver more requests than the ring has slots for their replies, so a callback may
  * have it emptied. Only once for each delivery: one that sends until -EAGAIN must get there.
  */
-static void make_room_for_replies(struct udg_endpoint *endpoint)
+static void make_room_for_replies(struct udg_endpoint *endpoint, struct tx_ring *ring)
 {
-	struct tx_ring *ring = &endpoint->peers.rail->ring;
-
 	if (ring->paused ||
 	    endpoint->reaped_in_callback == endpoint->messages.demux.delivery.callbacks)
 		return;
@@ -166,10 +165,9 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 
 	if (unlikely(!peer || !peer->mtu))
 		return send_checked(endpoint, peer, messages);
-	if (endpoint->in_turn &&
-	    (endpoint->peers.rail->ring.stopped || !tx_room_for_data(&endpoint->peers.rail->ring)))
-		make_room_for_replies(endpoint);
-	if (likely(endpoint->sends_directly && !endpoint->peers.rail->ring.stopped &&
+	if (endpoint->in_turn && (peer_ring(peer)->stopped || !tx_room_for_data(peer_ring(peer))))
+		make_room_for_replies(endpoint, peer_ring(peer));
+	if (likely(endpoint->sends_directly && !peer_ring(peer)->stopped &&
 		   !tx_scheduler_has_unreliable(peer)))
 		sent = send_plain(endpoint, peer, messages, count);
 	else if (scheduler->coalesces &&
@@ -196,7 +194,7 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
 			if (tx_scheduler_has_work(&endpoint->messages.scheduler))
 				tx_scheduler_pump(&endpoint->messages.scheduler);
-			tx_ring_post(&endpoint->peers.rail->ring);
+			rails_post(&endpoint->rails);
 		}
 		endpoint_kick(endpoint);
 	}

@@ -4,6 +4,8 @@
 
 #include "transport/context/event.h"
 #include "transport/peer/contact.h"
+#include "transport/peer/control.h"
+#include "transport/peer/roster.h"
 
 #define RECEIVE_PAUSE_TURNS 7u
 
@@ -21,12 +23,11 @@ static void send_waiting(struct udg_endpoint *endpoint)
 {
 	if (unlikely(endpoint->context.closing))
 		return;
-	if (!list_is_empty(&endpoint->peers.owed_control))
-		peers_send_owed(&endpoint->peers);
+	if (control_is_owed(&endpoint->peers))
+		control_send(&endpoint->peers);
 	if (tx_scheduler_has_work(&endpoint->messages.scheduler))
 		tx_scheduler_pump(&endpoint->messages.scheduler);
-	rails_for_each(rail, &endpoint->rails)
-		tx_ring_post(&rail->ring);
+	rails_post(&endpoint->rails);
 }
 
 static uint32_t receive(struct udg_endpoint *endpoint, struct rail *rail, uint32_t budget)
@@ -39,7 +40,7 @@ static uint32_t receive(struct udg_endpoint *endpoint, struct rail *rail, uint32
 
 		if (count == 0)
 			break;
-		packets += rx_demux_take(&endpoint->messages.demux, rail->received.trains, count);
+		packets += rx_demux_take(&endpoint->messages.demux, rail);
 		rail_receive_done(rail);
 		send_waiting(endpoint);
 		if (count < wanted)
@@ -235,7 +236,7 @@ struct poller_result turn_take(void *client, const struct poller_turn *turn)
 	send_waiting(endpoint);
 	if (unlikely(flush_is_active(&endpoint->flush)) && !context->closing)
 		result.again |= flush_run(&endpoint->flush);
-	if (unlikely(!list_is_empty(&endpoint->peers.removed)))
+	if (unlikely(endpoint->peers.removed))
 		peers_free_removed(&endpoint->peers);
 
 	/* What was posted may have completed already, and has yet to be armed for if it has not. */

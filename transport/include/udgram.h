@@ -126,9 +126,10 @@ enum udg_event_type {
 	UDG_EVENT_FAULT = 1,
 	UDG_EVENT_STEP,
 	UDG_EVENT_RECOVERED,
-	/* Peers and groups. None of these is ever caused by local trouble. */
+	/* Peers and groups. None of these is ever caused by a fault of our own device. */
 	UDG_EVENT_PEER_READY,	    /* a named peer has answered, or a group is joined */
-	UDG_EVENT_PEER_UNREACHABLE, /* it did not in time; the next send tries again */
+	UDG_EVENT_PEER_UNREACHABLE, /* not in time, and `error` says why; the next send tries again
+				     */
 	UDG_EVENT_PEER_SILENT,	    /* a peer that we send to has stopped answering */
 	UDG_EVENT_PEER_RETURNED,
 	UDG_EVENT_PEER_RESTARTED, /* another process now answers to its name */

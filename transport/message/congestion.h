@@ -8,7 +8,7 @@
 #ifndef UDGRAM_MESSAGE_CONGESTION_H
 #define UDGRAM_MESSAGE_CONGESTION_H
 
-#include "transport/peer/peer.h"
+#include "transport/peer/path.h"
 
 struct congestion_round {
 	uint32_t last_serial; /* the round is over when this one is acknowledged */
@@ -17,19 +17,20 @@ struct congestion_round {
 	bool window_was_full;
 };
 
-void congestion_init(struct peer_streams *streams);
-void congestion_sample_rtt(struct peer_streams *streams, uint64_t rtt_ns);
+void congestion_init(struct congestion *path);
+void congestion_sample_rtt(struct congestion *path, uint64_t rtt_ns);
 
 /* How long to wait for an acknowledgement, after `timeouts` waits in vain. */
-uint64_t congestion_timeout_ns(const struct peer_streams *streams, uint32_t timeouts);
+uint64_t congestion_timeout_ns(const struct congestion *path, uint32_t timeouts);
 
-void congestion_end_round(struct peer_streams *streams, struct congestion_round *round);
-void congestion_back_off(struct peer_streams *streams);
+void congestion_end_round(struct congestion *path, struct congestion_round *round,
+			  uint32_t next_serial);
+void congestion_back_off(struct congestion *path);
 
 /* Packets that may be in flight. */
-static inline uint32_t congestion_limit(const struct peer_streams *streams)
+static inline uint32_t congestion_limit(const struct congestion *path)
 {
-	return MIN(streams->congestion_window, streams->granted_window);
+	return MIN(path->window, path->granted_window);
 }
 
 #endif

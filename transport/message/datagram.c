@@ -38,7 +38,7 @@ static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_si
 NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer *peer,
 				   const struct udg_outgoing *messages, size_t count)
 {
-	struct tx_ring *ring = &peers->rail->ring;
+	struct tx_ring *ring = peer_ring(peer);
 	const uint32_t size = peers->header_size + (uint32_t)messages->length;
 	const uint32_t stride = (uint32_t)align_up(MAX(size, 1u), ring->alignment);
 	const uint32_t slot = tx_slot(ring, ring->head);
@@ -50,7 +50,9 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer 
 		.shape = send_shape(messages),
 		.destination = htobe64(peer_destination(peer)),
 		.stride = stride,
-		.desc = { .path = &peer->path->device, .length = size, .flags = ring->base_flags },
+		.desc = { .path = &peer->path->ah->device,
+			  .length = size,
+			  .flags = ring->base_flags },
 	};
 	size_t written;
 

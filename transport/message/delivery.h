@@ -2,7 +2,7 @@
 #ifndef UDGRAM_MESSAGE_DELIVERY_H
 #define UDGRAM_MESSAGE_DELIVERY_H
 
-#include "transport/peer/peers.h"
+#include "transport/peer/greeting.h"
 
 #define DELIVERY_BURST 128u
 
@@ -18,6 +18,7 @@ struct delivery {
 /* Where a packet came from and where it lies: all of its messages share these. */
 struct origin {
 	struct peer *peer;
+	struct arrival arrival;
 	udg_peer_id group;
 	struct udg_buffer *buffer;
 	uint32_t flags; /* enum udg_incoming_flags */

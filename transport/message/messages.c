@@ -12,9 +12,9 @@ static struct messages *messages_of(struct peer_listener *listener)
 	return container_of(listener, struct messages, listener);
 }
 
-static void on_reachable(struct peer_listener *listener, struct peer *peer)
+static void on_rerouted(struct peer_listener *listener, struct peer *peer)
 {
-	tx_scheduler_peer_reachable(&messages_of(listener)->scheduler, peer);
+	tx_scheduler_peer_rerouted(&messages_of(listener)->scheduler, peer);
 }
 
 static void on_lost(struct peer_listener *listener, struct peer *peer, int error)
@@ -33,9 +33,10 @@ static void on_merged(struct peer_listener *listener, struct peer *from, struct 
 	tx_scheduler_peer_merged(&messages_of(listener)->scheduler, from, to);
 }
 
-static void describe_ack(struct peer_listener *listener, struct peer *peer, struct wire_ack *ack)
+static void describe_ack(struct peer_listener *listener, struct peer *peer, const struct rail *rail,
+			 struct wire_ack *ack)
 {
-	reliable_rx_describe(&messages_of(listener)->demux, peer, ack);
+	reliable_rx_describe(&messages_of(listener)->demux.reliable, peer, rail, ack);
 }
 
 int messages_init(struct messages *messages, struct udg_endpoint *endpoint,
@@ -45,7 +46,7 @@ int messages_init(struct messages *messages, struct udg_endpoint *endpoint,
 	struct tx_scheduler *scheduler = &messages->scheduler;
 	struct rx_demux *demux = &messages->demux;
 
-	messages->listener = (struct peer_listener){ .reachable = on_reachable,
+	messages->listener = (struct peer_listener){ .rerouted = on_rerouted,
 						     .lost = on_lost,
 						     .forgotten = on_forgotten,
 						     .merged = on_merged,
@@ -55,12 +56,16 @@ int messages_init(struct messages *messages, struct udg_endpoint *endpoint,
 					    .zero_copy_min = config->zero_copy_min,
 					    .coalesces = config->flags & UDG_COALESCE };
 	list_init(&scheduler->pool.finished);
-	list_init(&scheduler->runnable);
+	for (uint32_t i = 0; i < RAILS_MAX; i++)
+		list_init(&scheduler->runnable[i]);
 
 	demux->peers = peers;
 	demux->scheduler = scheduler;
 	demux->pool = (struct rx_memory){ .peers = peers, .sweep_ns = TIME_NEVER };
 	list_init(&demux->pool.channels);
+	demux->reliable = (struct reliable_rx){ .peers = peers,
+						.memory = &demux->pool,
+						.delivery = &demux->delivery };
 	demux->delivery.peers = peers;
 	demux->delivery.endpoint = endpoint;
 	demux->delivery.config = config;

@@ -1,5 +1,4 @@
-/* Puts large messages back together. The caller reviews the rx_channel afterwards. */
-#include "transport/message/rx_demux.h"
+#include "transport/message/reassembly.h"
 
 static uint8_t *bitmap_of(struct partial *partial)
 {
@@ -56,13 +55,13 @@ static struct partial *start_message(struct rx_memory *pool, struct rx_channel *
 	return partial;
 }
 
-static void deliver(struct rx_demux *demux, const struct origin *origin, struct partial *partial)
+static void deliver(struct delivery *delivery, const struct origin *origin, struct partial *partial)
 {
 	struct origin whole = *origin;
 
 	whole.buffer = &partial->block.buffer;
-	delivery_add(&demux->delivery, &whole, partial->bytes, partial->length);
-	delivery_flush(&demux->delivery);
+	delivery_add(delivery, &whole, partial->bytes, partial->length);
+	delivery_flush(delivery);
 	buffer_put(whole.buffer);
 }
 
@@ -89,17 +88,17 @@ static bool add_fragment(struct partial *partial, const struct wire_packet *pack
 	return --partial->missing == 0;
 }
 
-bool reassembly_take(struct rx_demux *demux, const struct origin *origin,
-		     const struct wire_packet *packet)
+bool reassembly_take(struct rx_memory *memory, struct delivery *delivery,
+		     const struct origin *origin, const struct wire_packet *packet)
 {
 	const struct wire_fragment *fragment = &packet->fragment;
-	struct context *context = demux->peers->context;
+	struct context *context = memory->peers->context;
 	struct peer_streams *streams = &origin->peer->streams;
 	struct partial **place;
 	struct partial *partial;
 	struct rx_channel *channel;
 
-	if (fragment->length > demux->peers->config.max_message_size) {
+	if (fragment->length > memory->peers->config.max_message_size) {
 		/* A peer has been told our limit, but whoever sends to a group has not. */
 		context->stats.rx_malformed += !origin->group;
 		return !origin->group;
@@ -108,14 +107,14 @@ bool reassembly_take(struct rx_demux *demux, const struct origin *origin,
 		context->stats.rx_duplicates++;
 		return true;
 	}
-	channel = rx_channel_get(&demux->pool, origin->peer);
+	channel = rx_channel_get(memory, origin->peer);
 	if (!channel)
 		return false;
 	place = packet->is_reliable ? &channel->reliable
 				    : unreliable_place(channel, fragment->message);
 	if (!*place || (*place)->message != fragment->message) {
-		rx_channel_drop_partial(&demux->pool, place);
-		*place = start_message(&demux->pool, channel, fragment);
+		rx_channel_drop_partial(memory, place);
+		*place = start_message(memory, channel, fragment);
 	}
 	partial = *place;
 	if (!partial)
@@ -126,7 +125,7 @@ bool reassembly_take(struct rx_demux *demux, const struct origin *origin,
 		*place = NULL;
 		if (!packet->is_reliable)
 			streams->rx_message = fragment->message;
-		deliver(demux, origin, partial);
+		deliver(delivery, origin, partial);
 	}
 	return true;
 }

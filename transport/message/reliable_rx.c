@@ -1,5 +1,6 @@
-/* The receiving half of a reliable stream: order, duplicates, and what to acknowledge. */
-#include "transport/message/rx_demux.h"
+#include "transport/message/reliable_rx.h"
+
+#include "transport/message/reassembly.h"
 #include "transport/peer/contact.h"
 
 #define CENSUS_PERIOD_SHIFT 24 /* about 17 ms */
@@ -16,10 +17,10 @@ static bool is_early(const struct peer *peer, uint32_t sequence)
 	return channel && channel->early_count && *early_slot(channel, sequence);
 }
 
-static void count_sender(struct rx_demux *demux, struct peer *peer)
+static void count_sender(struct reliable_rx *rx, struct peer *peer)
 {
-	const uint16_t period = (uint16_t)(demux->peers->context->now_ns >> CENSUS_PERIOD_SHIFT);
-	struct sender_census *census = &demux->census;
+	const uint16_t period = (uint16_t)(rx->peers->context->now_ns >> CENSUS_PERIOD_SHIFT);
+	struct sender_census *census = &rx->census;
 
 	if (period != census->period) {
 		census->previous = period == (uint16_t)(census->period + 1) ? census->current : 0;
@@ -30,12 +31,12 @@ static void count_sender(struct rx_demux *demux, struct peer *peer)
 	peer->streams.rx_period = period;
 }
 
-void reliable_rx_describe(const struct rx_demux *demux, const struct peer *peer,
-			  struct wire_ack *ack)
+void reliable_rx_describe(const struct reliable_rx *rx, const struct peer *peer,
+			  const struct rail *rail, struct wire_ack *ack)
 {
 	const struct peer_streams *streams = &peer->streams;
-	const uint32_t senders = MAX(MAX(demux->census.current, demux->census.previous), 1u);
-	const uint32_t share = rail_device(demux->peers->rail)->limits.rx_depth / senders;
+	const uint32_t senders = MAX(MAX(rx->census.current, rx->census.previous), 1u);
+	const uint32_t share = rail_device(rail)->limits.rx_depth / senders;
 	uint32_t unmarked = streams->in ? streams->in->early_count : 0;
 
 	*ack = (struct wire_ack){
@@ -53,23 +54,23 @@ void reliable_rx_describe(const struct rx_demux *demux, const struct peer *peer,
 }
 
 /* Takes the packet whose turn it is. With no room for it the stream waits, and is told to slow. */
-static bool consume(struct rx_demux *demux, const struct origin *origin,
+static bool consume(struct reliable_rx *rx, const struct origin *origin,
 		    const struct wire_packet *packet)
 {
 	struct peer *peer = origin->peer;
 
 	if (packet->type == WIRE_FRAGMENT) {
-		peer->starved = !reassembly_take(demux, origin, packet);
+		peer->starved = !reassembly_take(rx->memory, rx->delivery, origin, packet);
 	} else {
 		peer->starved = false;
-		delivery_add_packet(&demux->delivery, origin, packet);
+		delivery_add_packet(rx->delivery, origin, packet);
 	}
 	peer->streams.rx_next += !peer->starved;
-	demux->peers->context->stats.rx_no_room += peer->starved;
+	rx->peers->context->stats.rx_no_room += peer->starved;
 	return !peer->starved;
 }
 
-static void consume_early(struct rx_demux *demux, struct origin origin)
+static void consume_early(struct reliable_rx *rx, struct origin origin)
 {
 	struct peer *peer = origin.peer;
 
@@ -77,9 +78,9 @@ static void consume_early(struct rx_demux *demux, struct origin origin)
 		struct early_packet **slot = early_slot(peer->streams.in, peer->streams.rx_next);
 
 		origin.buffer = &(*slot)->block.buffer;
-		if (!consume(demux, &origin, &(*slot)->packet))
+		if (!consume(rx, &origin, &(*slot)->packet))
 			return;
-		delivery_flush(&demux->delivery);
+		delivery_flush(rx->delivery);
 		buffer_put(origin.buffer);
 		*slot = NULL;
 		peer->streams.in->early_count--;
@@ -112,14 +113,14 @@ static bool keep_early(struct rx_memory *pool, struct peer *peer, const struct w
 }
 
 /* Whether the packet belongs to the peer's current stream, which it may be the start of. */
-static bool follow_stream(struct rx_demux *demux, struct peer *peer,
+static bool follow_stream(struct reliable_rx *rx, struct peer *peer,
 			  const struct wire_reliable *reliable)
 {
 	struct peer_streams *streams = &peer->streams;
 
 	if (reliable->session != peer->session || !reliable->stream) {
 		/* It speaks to a record that we no longer have. Our greeting tells it so. */
-		contact_greet(demux->peers, peer);
+		contact_seek(rx->peers, peer);
 		return false;
 	}
 	if (likely(reliable->stream == streams->rx_stream))
@@ -127,23 +128,23 @@ static bool follow_stream(struct rx_demux *demux, struct peer *peer,
 	if (streams->rx_stream && !wire_is_newer(reliable->stream, streams->rx_stream))
 		return false;
 	if (streams->in)
-		rx_channel_drop_reliable(&demux->pool, streams->in);
+		rx_channel_drop_reliable(rx->memory, streams->in);
 	streams->rx_stream = reliable->stream;
 	streams->rx_next = 0;
 	streams->rx_serial = reliable->serial;
 	return true;
 }
 
-void reliable_rx_take(struct rx_demux *demux, const struct origin *origin,
+void reliable_rx_take(struct reliable_rx *rx, const struct origin *origin,
 		      const struct wire_packet *packet)
 {
-	struct udg_stats *stats = &demux->peers->context->stats;
+	struct udg_stats *stats = &rx->peers->context->stats;
 	const uint32_t sequence = packet->reliable.sequence;
 	struct origin reliable = *origin;
 	struct peer *peer = origin->peer;
 	struct peer_streams *streams = &peer->streams;
 
-	if (!follow_stream(demux, peer, &packet->reliable)) {
+	if (!follow_stream(rx, peer, &packet->reliable)) {
 		stats->rx_stale++;
 		return;
 	}
@@ -155,18 +156,16 @@ void reliable_rx_take(struct rx_demux *demux, const struct origin *origin,
 	if (wire_is_newer(packet->reliable.serial, streams->rx_serial))
 		streams->rx_serial = packet->reliable.serial;
 	if (streams->in)
-		streams->in->touched_ns = demux->peers->context->now_ns;
-	count_sender(demux, peer);
-	peer_owe(demux->peers, peer, PEER_OWES_ACK);
-	if (unlikely(!peer->path))
-		contact_greet(demux->peers, peer);
+		streams->in->touched_ns = rx->peers->context->now_ns;
+	count_sender(rx, peer);
+	peer_acknowledge(rx->peers, peer, origin->arrival);
 
 	reliable.flags = UDG_INCOMING_RELIABLE;
 	if (wire_is_newer(streams->rx_next, sequence) || is_early(peer, sequence))
 		stats->rx_duplicates++;
 	else if (sequence == streams->rx_next)
-		consume(demux, &reliable, packet);
+		consume(rx, &reliable, packet);
 	else
-		stats->rx_no_room += !keep_early(&demux->pool, peer, packet);
-	consume_early(demux, reliable);
+		stats->rx_no_room += !keep_early(rx->memory, peer, packet);
+	consume_early(rx, reliable);
 }

@@ -13,6 +13,16 @@ static struct context *context_of(const struct tx_channel *channel)
 	return channel->pool->peers->context;
 }
 
+/* A stream outlives its path only for as long as it takes to choose another, or to abort. */
+static struct congestion *congestion_of(const struct tx_channel *channel)
+{
+	struct congestion *congestion = &channel->peer->path->congestion;
+
+	if (unlikely(!congestion->window))
+		congestion_init(congestion);
+	return congestion;
+}
+
 static struct segment *segment_at(const struct window *window, uint32_t sequence)
 {
 	return &window->segments[sequence & (window->capacity - 1)];
@@ -55,7 +65,7 @@ static void restart_timer(struct tx_channel *channel)
 	struct window *window = &channel->window;
 
 	window->deadline_ns = context_now(context_of(channel)) +
-			      congestion_timeout_ns(&channel->peer->streams, window->timeouts);
+			      congestion_timeout_ns(congestion_of(channel), window->timeouts);
 	if (window->deadline_ns < window->timer.due_ns)
 		timer_set(channel->timers, &window->timer, window->deadline_ns);
 }
@@ -69,7 +79,7 @@ static void start_stream(struct tx_channel *channel)
 	streams->tx_stream = peers_next_number(channel->pool->peers);
 	streams->tx_next = 0;
 	channel->window.oldest = 0;
-	congestion_init(streams);
+	congestion_init(congestion_of(channel));
 }
 
 static void grow_window(struct tx_channel *channel)
@@ -158,7 +168,8 @@ static bool has_credit(const struct tx_channel *channel)
 {
 	const struct peer_streams *streams = &channel->peer->streams;
 
-	return !streams->tx_stream || channel->window.in_flight < congestion_limit(streams);
+	return !streams->tx_stream ||
+	       channel->window.in_flight < congestion_limit(congestion_of(channel));
 }
 
 bool reliable_tx_can_send(const struct tx_channel *channel)
@@ -200,7 +211,6 @@ uint32_t reliable_tx_send(struct tx_channel *channel, uint32_t limit)
 void reliable_tx_timeout(struct tx_channel *channel)
 {
 	const struct peers *peers = channel->pool->peers;
-	struct peer_streams *streams = &channel->peer->streams;
 	struct window *window = &channel->window;
 
 	if (span(channel) == 0)
@@ -211,16 +221,17 @@ void reliable_tx_timeout(struct tx_channel *channel)
 	}
 	/* However long a recovery takes, the packet goes when it ends, and that restarts the timer.
 	 */
-	if (!rail_is_working(peers->rail)) {
+	if (!channel->peer->mtu || !rail_is_working(channel->peer->path->rail)) {
 		window->probe_due = true;
 		return;
 	}
 	/* A packet that is still in our own queue says nothing about the peer. */
 	if (!segment_at(window, window->oldest)->tx->in_ring) {
-		window->unacknowledged_ns += congestion_timeout_ns(streams, window->timeouts);
+		window->unacknowledged_ns +=
+			congestion_timeout_ns(congestion_of(channel), window->timeouts);
 		window->probe_due = true;
 		if (++window->timeouts == 2)
-			congestion_back_off(streams);
+			congestion_back_off(congestion_of(channel));
 	}
 	if (window->unacknowledged_ns >=
 	    NS_PER_MS * BLACK_HOLE_TIMEOUTS * peers->config.peer_timeout_ms)
@@ -246,7 +257,7 @@ static void note_arrival(struct tx_channel *channel, struct segment *segment,
 	if (segment->state == SEGMENT_ARRIVED)
 		return;
 	if (segment->serial == ack->serial)
-		congestion_sample_rtt(&channel->peer->streams,
+		congestion_sample_rtt(congestion_of(channel),
 				      context_of(channel)->now_ns - segment->sent_ns);
 	set_state(&channel->window, segment, SEGMENT_ARRIVED);
 	channel->window.round.delivered++;
@@ -269,7 +280,7 @@ static void take_deliveries(struct tx_channel *channel, const struct wire_ack *a
 static bool is_lost(const struct tx_channel *channel, const struct segment *segment,
 		    const struct wire_ack *ack)
 {
-	const uint64_t rtt_ns = channel->peer->streams.rtt_ns;
+	const uint64_t rtt_ns = congestion_of(channel)->rtt_ns;
 
 	if (segment->state != SEGMENT_IN_FLIGHT || !wire_is_newer(ack->serial, segment->serial))
 		return false;
@@ -307,7 +318,7 @@ bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack
 	    wire_is_newer(ack->serial, streams->tx_serial))
 		return false;
 
-	streams->granted_window = (uint16_t)MIN(MAX(ack->window, 1u), WIRE_WINDOW);
+	congestion_of(channel)->granted_window = (uint16_t)MIN(MAX(ack->window, 1u), WIRE_WINDOW);
 	window->unacknowledged_ns = 0;
 	take_deliveries(channel, ack);
 	if (marked ||
@@ -319,6 +330,7 @@ bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack
 		restart_timer(channel);
 	}
 	if (!wire_is_newer(window->round.last_serial, ack->serial))
-		congestion_end_round(streams, &window->round);
+		congestion_end_round(congestion_of(channel), &window->round,
+				     streams->tx_serial + 1);
 	return true;
 }

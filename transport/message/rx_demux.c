@@ -1,6 +1,6 @@
 #include "transport/message/rx_demux.h"
 
-#include "transport/peer/greeting.h"
+#include "transport/message/reassembly.h"
 
 static void count_invalid(struct udg_stats *stats, enum wire_verdict verdict)
 {
@@ -39,14 +39,14 @@ static bool is_for_us(const struct peers *peers, const struct rx_train *train,
 
 /* The sender of a packet that is for us and that we can make sense of, or NULL. */
 static struct peer *identify(struct peers *peers, const struct rx_train *train,
-			     const struct wire_packet *packet)
+			     struct arrival arrival, const struct wire_packet *packet)
 {
 	struct udg_stats *stats = &peers->context->stats;
 	struct peer *peer;
 
 	if (!is_for_us(peers, train, packet))
 		return NULL;
-	peer = peers_identify(peers, packet, &train->source);
+	peer = peers_identify(peers, packet, arrival);
 	stats->rx_no_room += !peer;
 	/* While a restart is unconfirmed, only what needs no state from the old one can be taken.
 	 */
@@ -59,12 +59,15 @@ static struct peer *identify(struct peers *peers, const struct rx_train *train,
 }
 
 /* Takes the packet at `offset` and maybe some like it that follow. Returns how many. */
-static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *train, uint32_t offset)
+static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
+			     const struct rx_train *train, uint32_t offset)
 {
 	struct udg_stats *stats = &demux->peers->context->stats;
 	const uint32_t left = train->length - offset;
 	const uint32_t length = MIN(left, train->stride);
-	struct origin origin = { .group = train->group, .buffer = train->buffer };
+	struct origin origin = { .arrival = { rail, &train->source },
+				 .group = train->group,
+				 .buffer = train->buffer };
 	struct wire_packet packet;
 	const enum wire_verdict verdict = wire_parse(train->data + offset, length, &packet);
 	uint32_t count = 1;
@@ -75,10 +78,10 @@ static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *trai
 	}
 	if (unlikely(packet.type >= WIRE_HELLO) && !train->group) {
 		stats->rx_control_packets++;
-		peers_take_greeting(demux->peers, &packet, &train->source);
+		peers_take_greeting(demux->peers, &packet, origin.arrival);
 		return 1;
 	}
-	origin.peer = identify(demux->peers, train, &packet);
+	origin.peer = identify(demux->peers, train, origin.arrival, &packet);
 	if (unlikely(!origin.peer))
 		return 1;
 	if (packet.type == WIRE_ACK) {
@@ -88,9 +91,10 @@ static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *trai
 	}
 
 	if (packet.is_reliable)
-		reliable_rx_take(demux, &origin, &packet);
+		reliable_rx_take(&demux->reliable, &origin, &packet);
 	else if (packet.type == WIRE_FRAGMENT)
-		stats->rx_no_room += !reassembly_take(demux, &origin, &packet);
+		stats->rx_no_room +=
+			!reassembly_take(&demux->pool, &demux->delivery, &origin, &packet);
 	else if (packet.type == WIRE_DATA && left > length)
 		count = delivery_add_run(&demux->delivery, &origin, train->data + offset, left,
 					 length, WIRE_HEADER_SIZE);
@@ -103,13 +107,13 @@ static uint32_t take_packets(struct rx_demux *demux, const struct rx_train *trai
 
 static bool is_own_address(const struct peers *peers, const struct fabric_address *source)
 {
-	const struct device *device = rail_device(peers->rail);
+	const struct device *device = rail_device(rails_first(peers->rails));
 
 	return peers_raw_key(peers, source) == peers_raw_key(peers, &device->identity.address);
 }
 
-static uint32_t take_raw_packets(struct rx_demux *demux, const struct rx_train *train,
-				 uint32_t offset)
+static uint32_t take_raw_packets(struct rx_demux *demux, struct rail *rail,
+				 const struct rx_train *train, uint32_t offset)
 {
 	struct peers *peers = demux->peers;
 	const uint32_t left = train->length - offset;
@@ -123,7 +127,7 @@ static uint32_t take_raw_packets(struct rx_demux *demux, const struct rx_train *
 
 	if (train->group && !group_wants(peers, train, 0, is_own_address(peers, &train->source)))
 		return 1;
-	origin.peer = peers_identify_raw(peers, &train->source);
+	origin.peer = peers_identify_raw(peers, (struct arrival){ rail, &train->source });
 	if (!origin.peer) {
 		peers->context->stats.rx_no_room++;
 		return 1;
@@ -137,8 +141,10 @@ static uint32_t take_raw_packets(struct rx_demux *demux, const struct rx_train *
 	return count;
 }
 
-uint32_t rx_demux_take(struct rx_demux *demux, const struct rx_train *trains, uint32_t count)
+uint32_t rx_demux_take(struct rx_demux *demux, struct rail *rail)
 {
+	const struct rx_train *trains = rail->received.trains;
+	const uint32_t count = rail->received.count;
 	const bool raw = demux->peers->config.raw;
 	uint32_t packets = 0;
 
@@ -151,8 +157,8 @@ uint32_t rx_demux_take(struct rx_demux *demux, const struct rx_train *trains, ui
 			continue;
 		}
 		do {
-			const uint32_t taken = raw ? take_raw_packets(demux, train, offset)
-						   : take_packets(demux, train, offset);
+			const uint32_t taken = raw ? take_raw_packets(demux, rail, train, offset)
+						   : take_packets(demux, rail, train, offset);
 
 			offset += taken * train->stride;
 			packets += taken;

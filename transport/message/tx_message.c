@@ -311,10 +311,10 @@ static uint32_t slice(const struct tx_message *tx, uint32_t index, struct tx_mes
 }
 
 /* Has the device read `piece` where it lies, if it can. */
-static bool gather(const struct tx_message *tx, const struct tx_message_part *piece,
-		   struct tx_note *note)
+static bool gather(const struct tx_message *tx, const struct rail *rail,
+		   const struct tx_message_part *piece, struct tx_note *note)
 {
-	const struct device *device = rail_device(tx->pool->peers->rail);
+	const struct device *device = rail_device(rail);
 	const uint32_t next = note->extra.part_count;
 	uint32_t key = 0;
 
@@ -330,15 +330,15 @@ static bool gather(const struct tx_message *tx, const struct tx_message_part *pi
 }
 
 /* Gathered parts follow the ring's bytes, so every piece before one that is copied is copied. */
-static uint8_t *write_payload(const struct tx_message *tx, uint32_t index, uint8_t *out,
-			      struct tx_note *note)
+static uint8_t *write_payload(const struct tx_message *tx, const struct rail *rail, uint32_t index,
+			      uint8_t *out, struct tx_note *note)
 {
 	struct tx_message_part pieces[1 + UDG_IOV_MAX];
 	const uint32_t count = slice(tx, index, pieces);
 	uint32_t copied = 0;
 
 	for (uint32_t i = 0; i < count; i++) {
-		if (gather(tx, &pieces[i], note))
+		if (gather(tx, rail, &pieces[i], note))
 			continue;
 		tx_note_unpin(note);
 		for (; copied <= i; copied++)
@@ -372,14 +372,14 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 {
 	const struct peers *peers = tx->pool->peers;
 	struct udg_stats *stats = &peers->context->stats;
-	struct tx_ring *ring = &peers->rail->ring;
+	struct tx_ring *ring = peer_ring(peer);
 	struct tx_note *note = tx_note_at(ring, ring->head);
 	uint8_t *out = ring->write;
 	uint32_t flags = tx->has_immediate ? TX_IMMEDIATE : 0;
 
 	if (!peers->config.raw && !tx->is_packet)
 		out = write_headers(tx, peer, index, reliable, out);
-	out = write_payload(tx, index, out, note);
+	out = write_payload(tx, peer->path->rail, index, out, note);
 	note->extra.immediate = tx->immediate;
 	if (note->extra.part_count)
 		flags |= TX_GATHER;
@@ -387,5 +387,5 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 		(*(flags & TX_GATHER ? &stats->tx_zero_copy : &stats->tx_zero_copy_copied))++;
 	stats->tx_packets += !tx->is_packet;
 	tx->in_ring++;
-	tx_ring_push(ring, &peer->path->device, out, flags, TX_KIND_OWNED, &tx->owner);
+	tx_ring_push(ring, &peer->path->ah->device, out, flags, TX_KIND_OWNED, &tx->owner);
 }

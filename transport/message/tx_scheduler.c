@@ -43,10 +43,14 @@ static void channel_review(struct tx_scheduler *scheduler, struct tx_channel *ch
 		channel->count && channel->peer->mtu &&
 		(!list_is_empty(&channel->unreliable) || reliable_tx_can_send(channel));
 
-	if (!can_send)
+	if (!can_send) {
 		list_remove(&channel->runnable);
-	else if (!list_is_linked(&channel->runnable))
-		list_append(&scheduler->runnable, &channel->runnable);
+	} else if (!list_is_linked(&channel->runnable)) {
+		const uint8_t rail = channel->peer->path->rail->index;
+
+		list_append(&scheduler->runnable[rail], &channel->runnable);
+		scheduler->busy_rails |= 1u << rail;
+	}
 	if (channel->count == 0) {
 		channel->peer->streams.out = NULL;
 		reliable_tx_fini(channel);
@@ -148,7 +152,7 @@ static int send_at_once(struct tx_scheduler *scheduler, struct peer *peer,
 			const struct udg_outgoing *message, uint32_t length,
 			enum tx_message_storage storage)
 {
-	struct tx_ring *ring = &scheduler->pool.peers->rail->ring;
+	struct tx_ring *ring = peer_ring(peer);
 	struct tx_message *tx;
 
 	if (tx_scheduler_has_unreliable(peer))
@@ -278,19 +282,20 @@ static uint32_t share_of_ring(const struct tx_ring *ring)
 	return ring->stopped ? 0 : tx_room_above(ring, reserved);
 }
 
-void tx_scheduler_pump(struct tx_scheduler *scheduler)
+static void feed(struct tx_scheduler *scheduler, const struct rail *rail)
 {
 	struct peers *peers = scheduler->pool.peers;
-	uint32_t room = share_of_ring(&peers->rail->ring);
+	struct list *runnable = &scheduler->runnable[rail->index];
+	uint32_t room = share_of_ring(&rail->ring);
 
-	while (room && tx_scheduler_has_work(scheduler)) {
+	while (room && !list_is_empty(runnable)) {
 		struct tx_channel *channel =
-			container_of(list_pop(&scheduler->runnable), struct tx_channel, runnable);
+			container_of(list_pop(runnable), struct tx_channel, runnable);
 		const uint32_t share = MIN(room, PACKETS_PER_TURN);
 		uint32_t sent = 0;
 
 		/* The two kinds take turns to go first, so that neither starves the other. */
-		if (channel->peer->mtu) {
+		if (channel->peer->mtu && channel->peer->path->rail == rail) {
 			contact_note_use(peers, channel->peer);
 			channel->reliable_first = !channel->reliable_first;
 			sent = channel->reliable_first ? reliable_tx_send(channel, share) : 0;
@@ -300,6 +305,15 @@ void tx_scheduler_pump(struct tx_scheduler *scheduler)
 		room -= sent;
 		channel_review(scheduler, channel);
 	}
+	if (list_is_empty(runnable))
+		scheduler->busy_rails &= ~(1u << rail->index);
+}
+
+void tx_scheduler_pump(struct tx_scheduler *scheduler)
+{
+	rails_for_each(rail, scheduler->pool.peers->rails)
+		if (scheduler->busy_rails & 1u << rail->index)
+			feed(scheduler, rail);
 }
 
 void tx_scheduler_take_ack(struct tx_scheduler *scheduler, struct peer *peer,
@@ -340,10 +354,14 @@ void tx_scheduler_run_timers(struct tx_scheduler *scheduler)
 
 /* ---- News of peers ---------------------------------------------------------------------- */
 
-void tx_scheduler_peer_reachable(struct tx_scheduler *scheduler, struct peer *peer)
+void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer)
 {
-	if (peer->streams.out)
-		channel_review(scheduler, peer->streams.out);
+	struct tx_channel *channel = peer->streams.out;
+
+	if (!channel)
+		return;
+	list_remove(&channel->runnable); /* it may be on another rail's list */
+	channel_review(scheduler, channel);
 }
 
 void tx_scheduler_peer_lost(struct tx_scheduler *scheduler, struct peer *peer, int error)
@@ -380,6 +398,7 @@ void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from,
 		from->streams.out = NULL;
 		to->streams.out = channel;
 		channel->peer = to;
+		list_remove(&channel->runnable);
 		reliable_tx_init(channel);
 	}
 	channel_review(scheduler, to->streams.out);

@@ -9,7 +9,8 @@
 
 struct tx_scheduler {
 	struct tx_pool pool;
-	struct list runnable; /* channels that have a packet to write */
+	uint32_t busy_rails;		 /* a bit for each of these lists that may not be empty */
+	struct list runnable[RAILS_MAX]; /* channels that have a packet to write to that rail */
 	struct timers timers;
 	uint32_t zero_copy_min;
 	bool coalesces;
@@ -37,13 +38,13 @@ void tx_scheduler_take_ack(struct tx_scheduler *scheduler, struct peer *peer,
 			   const struct wire_ack *ack);
 void tx_scheduler_run_timers(struct tx_scheduler *scheduler);
 
-void tx_scheduler_peer_reachable(struct tx_scheduler *scheduler, struct peer *peer);
+void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer);
 void tx_scheduler_peer_lost(struct tx_scheduler *scheduler, struct peer *peer, int error);
 void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from, struct peer *to);
 
 static inline bool tx_scheduler_has_work(const struct tx_scheduler *scheduler)
 {
-	return !list_is_empty(&scheduler->runnable);
+	return scheduler->busy_rails != 0;
 }
 
 /* A datagram must not overtake these. */

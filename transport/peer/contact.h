@@ -7,22 +7,22 @@
  *                    v     |
  *                  UNREACHABLE
  *
- * Asking is the same in every state: greet, greet again at growing intervals, search afresh now
- * and then. Only intervals in which our greeting really left count against the peer.
+ * Seeking is the same in every state: greet by every path, again at growing intervals, and search
+ * afresh now and then. Time counts against the peer only while a question of ours is really out.
  */
 #ifndef UDGRAM_PEER_CONTACT_H
 #define UDGRAM_PEER_CONTACT_H
 
-#include "transport/peer/search.h"
+#include "transport/peer/peers.h"
 
 /* The application has named it. */
 void contact_name(struct peers *peers, struct peer *peer);
 
-/* Starts asking, or starts again, with a search. */
-void contact_seek(struct peers *peers, struct peer *peer, enum search_start start);
+/* Starts to wait for an answer, and asks for one by each path that it has. */
+void contact_seek(struct peers *peers, struct peer *peer);
 
-/* Greets it over the path that it has, unless we are asking already. */
-void contact_greet(struct peers *peers, struct peer *peer);
+/* The same, but the asking starts only after `delay_ms`. */
+void contact_seek_later(struct peers *peers, struct peer *peer, uint32_t delay_ms);
 
 void contact_begin_use(struct peers *peers, struct peer *peer);
 
@@ -34,30 +34,20 @@ static inline void contact_note_use(struct peers *peers, struct peer *peer)
 }
 
 /* It has acknowledged our data, which is as good as an answer. */
-void contact_acknowledged(struct peer *peer);
+static inline void contact_acknowledged(struct peer *peer)
+{
+	peer->clocks.waited_ms = 0;
+	peer->confirmed = true;
+	if (peer->path)
+		peer->path->waited_ms = 0;
+}
 
-/* It has greeted us or answered us, and its limits are known. */
-void contact_greeted(struct peers *peers, struct peer *peer);
-
-/* It has answered our greeting. */
-void contact_answered(struct peers *peers, struct peer *peer);
+/* It has answered our greeting over `path` or, if it is mute, the path has its address handle. */
+void contact_answered(struct peers *peers, struct peer *peer, struct path *path);
 
 /* peer_merge(), with the event that it may call for. */
 void contact_merge(struct peers *peers, struct peer *from, struct peer *to);
 
-void contact_path_found(struct peers *peers, struct peer *peer, struct ah *path,
-			const struct fabric_address *address);
-void contact_search_failed(struct peers *peers, struct peer *peer, int error, const char *why);
-
 void contact_run_timers(struct peers *peers);
-
-/* We have moved on the fabric, or it has changed: find every peer again, and tell each so. */
-void contact_announce(struct peers *peers, bool paths_stale);
-
-/* The device has gone, and every path with it. */
-void contact_drop_paths(struct peers *peers);
-
-void contact_post_event(struct peers *peers, const struct peer *peer, enum udg_event_type type,
-			int error, const char *what, const char *why);
 
 #endif

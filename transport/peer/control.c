@@ -1,77 +1,97 @@
-/* Control packets. A peer is owed at most one of each kind, so no queue of them can build up. */
-#include "transport/peer/peers.h"
+#include "transport/peer/control.h"
 
-void peer_owe(struct peers *peers, struct peer *peer, uint32_t owed)
+void control_owe(struct peers *peers, struct peer *peer, struct path *path, uint32_t owed)
 {
-	if (peer->removed)
-		return;
-	peer->owed |= (uint8_t)owed;
-	if (peer->owed && peer->path && !list_is_linked(&peer->node))
-		list_append(&peers->owed_control, &peer->node);
+	peers->acks_owed += (owed & ~path->owed & PATH_OWES_ACK) != 0;
+	path->owed |= (uint8_t)owed;
+	if (unlikely(!path->ah || path->ah_is_stale))
+		path_prepare(path, peer->id, &peers->last_job);
+	if (path->owed && path->ah && !list_is_linked(&path->node)) {
+		list_append(&peers->owing[path->rail->index], &path->node);
+		peers->owing_rails |= 1u << path->rail->index;
+	}
 }
 
-void peer_introduce(struct peers *peers, struct peer *peer)
+void control_forgive(struct peers *peers, struct path *path, uint32_t owed)
 {
-	peer_owe(peers, peer, PEER_OWES_HELLO | (peer->reply_token ? PEER_OWES_REPLY : 0));
+	peers->acks_owed -= (owed & path->owed & PATH_OWES_ACK) != 0;
+	path->owed &= (uint8_t)~owed;
+	if (!path->owed)
+		list_remove(&path->node);
+}
+
+bool control_owe_ack(struct peers *peers, struct peer *peer, struct path *path)
+{
+	if (unlikely(!path || !path->ah || !rail_is_working(path->rail)))
+		path = peer->path ? peer->path : path ? path : peer->paths;
+	if (!path)
+		return false;
+	if (!(path->owed & PATH_OWES_ACK)) {
+		peer_for_each_path(other, peer)
+			control_forgive(peers, other, PATH_OWES_ACK);
+		control_owe(peers, peer, path, PATH_OWES_ACK);
+	}
+	return path->ah != NULL;
 }
 
 /* A greeting is for whoever has the port now. Its session is for the incarnation that it names. */
 static uint8_t *write_greeting(const struct peers *peers, const struct peer *peer,
-			       enum wire_type type, uint64_t token)
+			       const struct path *path, enum wire_type type, uint64_t token)
 {
 	struct wire_hello hello = {
 		.token = token,
 		.session = peer->session,
 		.max_message_size = peers->config.max_message_size,
-		.mtu = (uint16_t)MAX(peer->path->device.mtu, WIRE_MIN_MTU),
-		.port = peer->port,
+		.mtu = (uint16_t)MAX(path->ah->device.mtu, WIRE_MIN_MTU),
+		.port = peer->remote_port ? peer->remote_port : peer->port,
 	};
 
-	netaddr_to_bytes(&peers->address, hello.address);
-	return wire_put_hello(wire_put_header(peers->rail->ring.write, peers->header, (uint8_t)type,
+	netaddr_to_bytes(&rail_device(path->rail)->identity.bound, hello.address);
+	return wire_put_hello(wire_put_header(path->rail->ring.write, peers->header, (uint8_t)type,
 					      peer_incarnation(peer)),
 			      &hello);
 }
 
-static uint8_t *write_ack(const struct peers *peers, struct peer *peer)
+static uint8_t *write_ack(const struct peers *peers, struct peer *peer, const struct path *path)
 {
 	struct wire_ack ack;
 
-	peers->listener->describe_ack(peers->listener, peer, &ack);
-	return wire_put_ack(wire_put_header(peers->rail->ring.write, peers->header, WIRE_ACK,
+	peers->listener->describe_ack(peers->listener, peer, path->rail, &ack);
+	return wire_put_ack(wire_put_header(path->rail->ring.write, peers->header, WIRE_ACK,
 					    peer_incarnation(peer)),
 			    &ack);
 }
 
 /* Our own greeting goes first, so that a new peer answers it before it sends any data. */
-static void send_one(struct peers *peers, struct peer *peer)
+static void send_one(struct peers *peers, struct path *path)
 {
-	struct tx_ring *ring = &peers->rail->ring;
-	const uint8_t packet = peer->owed & (uint8_t)-peer->owed;
+	struct peer *peer = peer_table_get(&peers->table, path->ah->tag);
+	struct tx_ring *ring = &path->rail->ring;
+	const uint8_t kind = path->owed & (uint8_t)-path->owed;
 	const uint8_t *end;
 
-	if (packet == PEER_OWES_HELLO) {
-		end = write_greeting(peers, peer, WIRE_HELLO,
-				     (uint64_t)peer->asking.nonce << 32 | peer_slot_of(peer->id));
-		peer->asking.hello_end = (uint32_t)ring->head + 1;
-	} else if (packet == PEER_OWES_REPLY) {
-		end = write_greeting(peers, peer, WIRE_HELLO_REPLY, peer->reply_token);
+	if (kind == PATH_OWES_HELLO) {
+		end = write_greeting(peers, peer, path, WIRE_HELLO,
+				     (uint64_t)path->nonce << 32 | peer_slot_of(peer->id));
+		path->hello_end = (uint32_t)ring->head + 1;
+	} else if (kind == PATH_OWES_REPLY) {
+		end = write_greeting(peers, peer, path, WIRE_HELLO_REPLY, path->reply_token);
 	} else {
-		end = write_ack(peers, peer);
+		end = write_ack(peers, peer, path);
 	}
-	peer->owed ^= packet;
-	tx_ring_push(ring, &peer->path->device, end, 0, TX_KIND_CONTROL, NULL);
+	control_forgive(peers, path, kind);
+	tx_ring_push(ring, &path->ah->device, end, 0, TX_KIND_CONTROL, NULL);
 	peers->context->stats.tx_control_packets++;
 }
 
-void peers_send_owed(struct peers *peers)
+void control_send(struct peers *peers)
 {
-	while (!list_is_empty(&peers->owed_control) && tx_room_for_control(&peers->rail->ring)) {
-		struct peer *peer = container_of(peers->owed_control.next, struct peer, node);
+	rails_for_each(rail, peers->rails) {
+		const struct list *owing = &peers->owing[rail->index];
 
-		if (peer->owed && peer->path)
-			send_one(peers, peer);
-		if (!peer->owed || !peer->path)
-			list_remove(&peer->node);
+		while (!list_is_empty(owing) && tx_room_for_control(&rail->ring))
+			send_one(peers, container_of(owing->next, struct path, node));
+		if (list_is_empty(owing))
+			peers->owing_rails &= ~(1u << rail->index);
 	}
 }

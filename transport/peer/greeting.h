@@ -4,16 +4,25 @@
 
 #include "transport/peer/peers.h"
 
+/* Where a packet came from. */
+struct arrival {
+	struct rail *rail;
+	const struct fabric_address *source;
+};
+
 /*
  * The record for a packet's sender, made if need be; NULL if there is no room. Its incarnation
  * differs from the packet's while a restart is suspected and not yet confirmed.
  */
 struct peer *peers_identify(struct peers *peers, const struct wire_packet *packet,
-			    const struct fabric_address *source);
-struct peer *peers_identify_raw(struct peers *peers, const struct fabric_address *source);
+			    struct arrival arrival);
+struct peer *peers_identify_raw(struct peers *peers, struct arrival arrival);
 
 /* Takes a HELLO or a HELLO_REPLY. */
 void peers_take_greeting(struct peers *peers, const struct wire_packet *packet,
-			 const struct fabric_address *source);
+			 struct arrival arrival);
+
+/* Owes an acknowledgement, by the path that the data came on if there is one. */
+void peer_acknowledge(struct peers *peers, struct peer *peer, struct arrival arrival);
 
 #endif

@@ -1,9 +1,18 @@
 /*
- * An endpoint's peers: adding, removing and evicting them, and the control packets they are owed.
+ * What the parts of the peer layer share. From the bottom up, they are:
  *
- * search.c finds a path to a peer, contact.c decides when to look and to ask, and greeting.c
- * handles what arrives. One rule runs through them: a packet can make us look for a peer again,
- * but only the answer to our own search and greeting changes where its traffic goes.
+ *   control.c    the greetings and acknowledgements that are owed
+ *   asking.c     the question that one path has out
+ *   paths.c      a peer's paths, and which of them is in use
+ *   search.c     from a name to routes, each of which becomes a path
+ *   roster.c     adding, merging, evicting and removing records
+ *   names.c      the records for what the application names
+ *   contact.c    when to greet, to search and to give up
+ *   greeting.c   what arrives from peers
+ *   news.c       what the rails report
+ *
+ * One rule runs through them: a packet can make us try a path, but a path carries messages only
+ * after our own greeting has been answered over it.
  */
 #ifndef UDGRAM_PEER_PEERS_H
 #define UDGRAM_PEER_PEERS_H
@@ -14,19 +23,20 @@
 
 /* How the message layer hears of what happens to a peer. None of them calls the application. */
 struct peer_listener {
-	void (*reachable)(struct peer_listener *listener, struct peer *peer);
-	/* Reliable messages to it must fail. So must others, if it is out of reach and not just
-	 * new. */
+	/* Its path or its MTU has changed. It may have neither now. */
+	void (*rerouted)(struct peer_listener *listener, struct peer *peer);
+	/* Its reliable messages must fail. So must the others, if it has no MTU and is not new. */
 	void (*lost)(struct peer_listener *listener, struct peer *peer, int error);
 	/* What was received of its unfinished messages is of no more use. */
 	void (*forgotten)(struct peer_listener *listener, struct peer *peer);
 	void (*merged)(struct peer_listener *listener, struct peer *from, struct peer *to);
 	void (*describe_ack)(struct peer_listener *listener, struct peer *peer,
-			     struct wire_ack *ack);
+			     const struct rail *rail, struct wire_ack *ack);
 };
 
 struct peers_config {
 	bool raw;
+	uint16_t port; /* our own */
 	uint32_t max_peers;
 	uint32_t max_message_size;
 	uint32_t peer_timeout_ms;
@@ -41,66 +51,52 @@ struct peers {
 	uint32_t header_size;	   /* zero on a raw endpoint */
 	uint16_t epoch;
 	uint64_t incarnation;
-	union netaddr address; /* our own */
 	struct peers_config config;
 	struct context *context;
-	struct rail *rail;
 	struct rails *rails;
-	uint32_t acks_owed, control_losses;
 	struct peer_listener *listener;
 	struct timers timers;
-	struct list owed_control;
-	struct list removed;
+	struct peer *removed;
 	struct list other_names;
 	uint32_t last_number; /* of a session or a stream */
-	uint32_t jobs;	      /* lookups and paths under way */
+	uint32_t last_job;    /* the serial of a lookup or an address handle */
+	uint32_t lookups;     /* that are with helper threads */
+
+	uint32_t owing_rails;	      /* a bit for each of these lists that may not be empty */
+	struct list owing[RAILS_MAX]; /* paths that owe a control packet and can send it */
+	uint32_t acks_owed;
+	uint32_t control_losses; /* changes whenever a control packet may not have left */
 };
 
-void peers_init(struct peers *peers, const struct peers_config *config, struct rail *rail,
-		struct peer_listener *listener);
-void peers_fini(struct peers *peers);
-
-int peers_add_named(struct peers *peers, const char *text, udg_peer_id *id,
-		    struct udg_error *error);
-int peers_add_group(struct peers *peers, const char *text, bool hears_self, struct peer **peer,
-		    struct udg_error *error);
-int peers_add_raw(struct peers *peers, const struct fabric_address *address, uint32_t qkey,
-		  struct peer **peer, struct udg_error *error);
-
-/* A record for a sender that nobody named, or NULL if there is no room. */
-struct peer *peers_add_heard(struct peers *peers, const struct fabric_address *source);
-
-/* Its id goes stale at once. The struct lasts until peers_free_removed(), for callers up the stack.
- */
-void peer_remove(struct peers *peers, struct peer *peer);
-void peers_free_removed(struct peers *peers);
-
-/* Two records have turned out to be one endpoint. `from` is removed, and its ids name `to`. */
-void peer_merge(struct peers *peers, struct peer *from, struct peer *to);
+void peers_init(struct peers *peers, const struct peers_config *config, struct context *context,
+		struct rails *rails, struct peer_listener *listener);
 
 void peer_set_address(struct peers *peers, struct peer *peer, const union netaddr *address);
 struct peer *peers_find_address(const struct peers *peers, const union netaddr *address);
 uint64_t peers_raw_key(const struct peers *peers, const struct fabric_address *address);
 
-/* Replaces its path, with none if `path` is NULL, and works out its mtu again. */
-void peer_set_path(struct peers *peers, struct peer *peer, struct ah *path);
-void peer_update_mtu(struct peers *peers, struct peer *peer);
-
 /* Disowns the reliable stream that it is sending us. It finds out from our next greeting. */
 void peer_renew_session(struct peers *peers, struct peer *peer);
-
-/* Debts are paid by peers_send_owed(), once the peer has a path and the ring has room. */
-void peer_owe(struct peers *peers, struct peer *peer, uint32_t owed);
-void peers_send_owed(struct peers *peers);
-
-/* Greets it, and answers its latest greeting again: what it has had from us may be of no use. */
-void peer_introduce(struct peers *peers, struct peer *peer);
 
 /* Newer than any session or stream that this endpoint has had, and never zero. */
 static inline uint32_t peers_next_number(struct peers *peers)
 {
 	peers->last_number += peers->last_number == UINT32_MAX ? 2 : 1;
 	return peers->last_number;
+}
+
+static inline uint32_t peers_now_ms(const struct peers *peers)
+{
+	return (uint32_t)(context_now(peers->context) / NS_PER_MS);
+}
+
+/* Makes sure that its timer runs within `delay_ms`. */
+static inline void peer_wake_within(struct peers *peers, struct peer *peer, uint32_t delay_ms)
+{
+	const uint64_t due_ns = context_now(peers->context) + delay_ms * NS_PER_MS;
+
+	if (!peer->removed && due_ns < peer->timer.due_ns)
+		timer_set(&peers->timers, &peer->timer, due_ns);
 }
 
 /* Raw peers and groups exchange no greetings. */
@@ -115,5 +111,9 @@ struct peer_text {
 
 /* Its name, for a message. */
 struct peer_text peer_text(const struct peer *peer);
+
+/* The message is its name, then `what`, then `why` if that is not NULL. */
+void peer_post_event(struct peers *peers, const struct peer *peer, enum udg_event_type type,
+		     int error, const char *what, const char *why);
 
 #endif

@@ -1,189 +1,319 @@
 #include "transport/peer/search.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "transport/peer/contact.h"
+#include "transport/peer/asking.h"
+#include "transport/peer/paths.h"
 #include "transport/support/error.h"
 
+/* librdmacm takes 65 s to give up on a silent peer. We start again sooner, less so each time. */
+#define RESOLVE_PATIENCE_MS 1000u
+#define MAX_PATIENCE_DOUBLINGS 4u
+
+struct search {
+	uint32_t lookup;    /* the serial of the job that is looking the host up, or zero */
+	uint32_t resolving; /* a bit for each rail that has a resolution under way */
+	uint32_t hindered;  /* those of them that have had a fault meanwhile */
+	uint32_t started_ms;
+	uint32_t resolved_at_ms; /* when the resolutions began */
+	uint32_t patience_ms;
+	uint8_t restarts;
+	bool is_finished;
+	bool is_final;
+	int error;
+	char why[200];
+};
+
 /* A job names its peer by id, since the peer may be gone by the time that it is done. */
-struct search_job {
+struct lookup_job {
 	struct job job;
 	struct peers *peers;
 	udg_peer_id peer;
-	uint16_t search;
-	int result;
-};
-
-struct lookup_job {
-	struct search_job base;
+	uint32_t serial;
 	struct host_port name;
 	int family;
+	int result;
 	union netaddr address;
 	struct udg_error error;
 };
 
-static void fail(struct peers *peers, struct peer *peer, int error, const char *why)
+static bool has_address(const struct peer *peer)
 {
-	peer->phase = SEARCH_IDLE;
-	contact_search_failed(peers, peer, error, why);
+	return peer->address.any.sa_family != AF_UNSPEC;
 }
 
-/* Evicted peers leave their jobs behind, so a flood of strangers needs a bound of its own. */
-static void *job_create(struct peers *peers, struct peer *peer, size_t size)
+static struct search *search_of(struct peer *peer)
 {
-	struct search_job *job = peers->jobs < 2 * peers->table.limit ? calloc(1, size) : NULL;
+	if (!peer->search)
+		peer->search = calloc(1, sizeof(*peer->search));
+	return peer->search;
+}
 
-	if (!job) {
-		fail(peers, peer, -ENOMEM, "out of memory");
-		return NULL;
+static void free_if_over(struct peer *peer)
+{
+	struct search *search = peer->search;
+
+	if (search && search->is_finished && !search->lookup && !search->resolving) {
+		free(search);
+		peer->search = NULL;
 	}
-	*job = (struct search_job){ .peers = peers, .peer = peer->id, .search = peer->search };
-	peers->jobs++;
-	return job;
 }
 
-/* The peer that still waits for this job, or NULL. */
-static struct peer *job_finish(const struct search_job *job)
+static void note_failure(struct peers *peers, struct peer *peer, int error, const char *why)
 {
-	struct peer *peer = peer_table_get(&job->peers->table, job->peer);
+	struct search *search = peer->search;
 
-	job->peers->jobs--;
-	return peer && peer->id == job->peer && peer->search == job->search ? peer : NULL;
+	if (!why)
+		why = error == -EPROTO ? "what answers there speaks another protocol"
+				       : error_text(error);
+	log_debug(&peers->context->log, LOG_PEER, "no route to %s: %s", peer_text(peer).text, why);
+	search->error = error;
+	/* Other errors pass: the peer may not be listening yet, or a neighbour entry is missing. */
+	search->is_final = error == -EPROTO || (peer->is_group && error == -EOPNOTSUPP);
+	(void)snprintf(search->why, sizeof(search->why), "%.*s", (int)sizeof(search->why) - 1, why);
 }
 
-/* ---- The address handle ----------------------------------------------------------------- */
+/* ---- Resolving on the rails ------------------------------------------------------------- */
 
-void search_ah_created(struct peers *peers, const struct rail_notice *notice)
+static void take_route(struct peers *peers, struct peer *peer, struct rail *rail,
+		       const struct route *route)
 {
-	struct peer *peer = peer_table_get(&peers->table, notice->tag);
+	struct path *path = peer_is_mute(peers, peer) ? peer_set_only_path(peers, peer, rail, route)
+						      : peer_add_path(peers, peer, rail, route);
 
-	if (!peer || peer->id != notice->tag || peer->search != notice->serial) {
-		if (notice->ah)
-			rail_retire_ah(peers->rail, notice->ah);
-	} else if (notice->ah) {
-		peer->phase = SEARCH_IDLE;
-		contact_path_found(peers, peer, notice->ah, &notice->route->address);
+	if (!path)
+		return;
+	if (peer->search)
+		peer->search->error = 0;
+	path->route = *route;
+	path->is_trusted = true;
+	path->ah_is_stale = true;
+	path_prepare(path, peer->id, &peers->last_job);
+	asking_greet(peers, peer, path);
+}
+
+static void cancel_resolutions(struct peers *peers, struct peer *peer)
+{
+	rails_for_each(rail, peers->rails)
+		if (peer->search->resolving & 1u << rail->index)
+			rail_cancel(rail, peer->id);
+	peer->search->resolving = 0;
+}
+
+static void resolve_on(struct peers *peers, struct peer *peer, struct rail *rail)
+{
+	struct search *search = peer->search;
+	struct route route = { 0 };
+	const int result = rail_resolve(rail, &peer->address, peer->id, &route);
+
+	if (result < 0) {
+		note_failure(peers, peer, result, NULL);
+	} else if (result > 0) {
+		take_route(peers, peer, rail, &route);
 	} else {
-		fail(peers, peer, notice->error, error_text(notice->error));
+		search->resolving |= 1u << rail->index;
+		search->hindered &= ~(1u << rail->index);
+		search->hindered |= rail_is_working(rail) ? 0 : 1u << rail->index;
+		search->resolved_at_ms = peers_now_ms(peers);
+		/* The jitter keeps a cluster's endpoints from asking in step. */
+		search->patience_ms =
+			(RESOLVE_PATIENCE_MS + (uint32_t)(random_draw(&peers->context->random) %
+							  (RESOLVE_PATIENCE_MS / 4)))
+			<< search->restarts;
 	}
-}
-
-static void make_path(struct peers *peers, struct peer *peer, const struct route *route)
-{
-	const int result = rail_create_ah(peers->rail, route, peer->id, peer->search);
-
-	peer->phase = SEARCH_PATH;
-	if (result < 0)
-		fail(peers, peer, result, error_text(result));
-}
-
-/* ---- The fabric address ----------------------------------------------------------------- */
-
-static void fail_resolve(struct peers *peers, struct peer *peer, int error)
-{
-	fail(peers, peer, error,
-	     error == -EPROTO ? "what answers there speaks another protocol" : error_text(error));
 }
 
 static void resolve(struct peers *peers, struct peer *peer)
 {
-	struct route route = { 0 };
-	const int result = rail_resolve(peers->rail, &peer->address, peer->id, &route);
-
-	peer->phase = SEARCH_RESOLVE;
-	if (result < 0)
-		fail_resolve(peers, peer, result);
-	else if (result > 0)
-		make_path(peers, peer, &route);
+	rails_for_each(rail, peers->rails)
+		if (!(peer->search->resolving & 1u << rail->index) && rail_state(rail) != RAIL_GONE)
+			resolve_on(peers, peer, rail);
 }
 
-void search_resolved(struct peers *peers, const struct rail_notice *event)
+void search_resolved(struct peers *peers, struct peer *peer, struct rail *rail,
+		     const struct rail_notice *notice)
 {
-	struct peer *peer = peer_table_get(&peers->table, event->tag);
+	const uint32_t bit = 1u << rail->index;
 
-	if (!peer || (peer->phase != SEARCH_RESOLVE && !peer->is_group))
+	/* A group's membership can be lost, or renewed, at any time. */
+	if (peer->is_group ? !search_of(peer) : !peer->search || !(peer->search->resolving & bit))
 		return;
-	peer->search++;
-	if (event->error)
-		fail_resolve(peers, peer, event->error);
+	peer->search->resolving &= ~bit;
+	if (notice->error)
+		note_failure(peers, peer, notice->error, NULL);
 	else
-		make_path(peers, peer, event->route);
+		take_route(peers, peer, rail, notice->route);
+	free_if_over(peer);
 }
 
-/* ---- The IP address --------------------------------------------------------------------- */
+/* ---- Looking up the host ---------------------------------------------------------------- */
 
 static void lookup_run(struct job *job)
 {
-	struct lookup_job *self = container_of(job, struct lookup_job, base.job);
+	struct lookup_job *self = container_of(job, struct lookup_job, job);
 
-	self->base.result = netaddr_lookup(&self->name, self->family, &self->address, &self->error);
+	self->result = netaddr_lookup(&self->name, self->family, &self->address, &self->error);
+}
+
+static void take_lookup(struct peers *peers, struct peer *peer, const struct lookup_job *job)
+{
+	peer->search->lookup = 0;
+	if (job->result == 0)
+		peer_set_address(peers, peer, &job->address);
+	/* While the name service is down, the address that it last gave is the best guess. */
+	if (has_address(peer))
+		resolve(peers, peer);
+	else
+		note_failure(peers, peer, job->result, job->error.message);
+	free_if_over(peer);
 }
 
 static void lookup_done(struct job *job, bool abandoned)
 {
-	struct lookup_job *self = container_of(job, struct lookup_job, base.job);
-	struct peer *peer = abandoned ? NULL : job_finish(&self->base);
-	struct peers *peers = self->base.peers;
+	struct lookup_job *self = container_of(job, struct lookup_job, job);
 
-	if (peer && self->base.result == 0)
-		peer_set_address(peers, peer, &self->address);
-	/* While the name service is down, the address that it last gave is the best guess. */
-	if (peer && peer->address.any.sa_family != AF_UNSPEC)
-		resolve(peers, peer);
-	else if (peer)
-		fail(peers, peer, self->base.result, self->error.message);
+	if (!abandoned) {
+		struct peer *peer = peer_table_get(&self->peers->table, self->peer);
+
+		self->peers->lookups--;
+		if (peer && peer->search && peer->search->lookup == self->serial)
+			take_lookup(self->peers, peer, self);
+	}
 	free(self);
 }
 
+/* Removed peers leave their jobs behind, so jobs need a bound of their own. */
 static void look_up(struct peers *peers, struct peer *peer)
 {
-	struct lookup_job *self = job_create(peers, peer, sizeof(*self));
+	struct lookup_job *self =
+		peers->lookups < 2 * peers->table.limit ? calloc(1, sizeof(*self)) : NULL;
 
-	if (!self)
+	if (!self) {
+		note_failure(peers, peer, -ENOMEM, NULL);
 		return;
-	self->base.job =
-		(struct job){ .lane = JOB_LANE_LOOKUP, .run = lookup_run, .done = lookup_done };
+	}
+	peers->last_job = peers->last_job % UINT32_MAX + 1;
+	self->job = (struct job){ .lane = JOB_LANE_LOOKUP, .run = lookup_run, .done = lookup_done };
+	self->peers = peers;
+	self->peer = peer->id;
+	self->serial = peers->last_job;
 	(void)snprintf(self->name.host, sizeof(self->name.host), "%s", peer->host);
 	self->name.port = peer->port;
 	self->family = peers->config.family;
-	peer->phase = SEARCH_LOOKUP;
-	worker_submit(peers->context->worker, &self->base.job);
+	peer->search->lookup = self->serial;
+	peers->lookups++;
+	worker_submit(peers->context->worker, &self->job);
 }
 
 /* ---- Starting and stopping -------------------------------------------------------------- */
 
-static void abandon_jobs(struct peer *peer)
+static void proceed(struct peers *peers, struct peer *peer, enum search_start start)
 {
-	peer->phase = SEARCH_IDLE;
-	peer->search++;
-}
-
-void search_cancel(struct peers *peers, struct peer *peer)
-{
-	if (peer->phase == SEARCH_RESOLVE || peer->is_group)
-		rail_cancel(peers->rail, peer->id);
-	abandon_jobs(peer);
+	peer->search->started_ms = peers_now_ms(peers);
+	if (!peer->host || (start == SEARCH_FROM_ADDRESS && has_address(peer)))
+		resolve(peers, peer);
+	else if (!peer->search->lookup)
+		look_up(peers, peer);
 }
 
 void search_start(struct peers *peers, struct peer *peer, enum search_start start)
 {
-	const bool has_address = peer->address.any.sa_family != AF_UNSPEC;
-
+	if ((!peer->host && !has_address(peer)) || !search_of(peer))
+		return;
 	/* A join takes the place of the one before, so a member goes on hearing meanwhile. */
 	if (peer->is_group)
-		abandon_jobs(peer);
+		peer->search->resolving = 0;
 	else
-		search_cancel(peers, peer);
-	if (rail_state(peers->rail) == RAIL_GONE)
-		return; /* the reopen starts every search again */
-	if (peer->host && (start == SEARCH_FROM_HOST || !has_address))
-		look_up(peers, peer);
-	else if (has_address && !(start == SEARCH_FROM_SOURCE && peer->source.qpn))
-		resolve(peers, peer);
-	else
-		make_path(peers, peer,
-			  &(struct route){ .address = peer->source,
-					   .qkey = peers->config.raw ? peer->qkey : 0 });
+		cancel_resolutions(peers, peer);
+	peer->search->is_finished = false;
+	peer->search->is_final = false;
+	proceed(peers, peer, start);
+}
+
+/* A request that met our own trouble may sit out the CM's long retries, so it is made again. */
+static bool restart_stuck_resolutions(struct peers *peers, struct peer *peer)
+{
+	struct search *search = peer->search;
+	bool has_recovered = false;
+
+	rails_for_each(rail, peers->rails) {
+		const uint32_t bit = search->resolving & 1u << rail->index;
+
+		has_recovered |= rail_is_working(rail) && search->hindered & bit;
+		search->hindered |= rail_is_working(rail) ? 0 : bit;
+	}
+	if (!has_recovered) {
+		if (!search->resolving || peer->is_group ||
+		    peers_now_ms(peers) - search->resolved_at_ms < search->patience_ms)
+			return false;
+		search->restarts = (uint8_t)MIN(search->restarts + 1u, MAX_PATIENCE_DOUBLINGS);
+	}
+	search_start(peers, peer, SEARCH_FROM_HOST);
+	return true;
+}
+
+void search_persist(struct peers *peers, struct peer *peer, uint32_t waited_ms)
+{
+	const uint32_t pause_ms = MIN(asking_quiet_ms(peers), RESOLVE_PATIENCE_MS);
+	struct search *search = peer->search;
+	uint32_t since_ms;
+
+	if (!search) {
+		if (waited_ms >= pause_ms || !peer->paths || peer->is_group)
+			search_start(peers, peer, SEARCH_FROM_HOST);
+		return;
+	}
+	search->is_finished = false;
+	if (restart_stuck_resolutions(peers, peer) || (peer->is_group && search->resolving))
+		return;
+	since_ms = peers_now_ms(peers) - search->started_ms;
+	/* After a failure there may be nothing else to try, so the first repeats come sooner. */
+	if (since_ms >= pause_ms)
+		proceed(peers, peer, SEARCH_FROM_HOST);
+	else if (search->error && !peer->mtu && since_ms >= waited_ms / 4)
+		proceed(peers, peer, SEARCH_FROM_ADDRESS);
+}
+
+void search_finish(struct peer *peer)
+{
+	if (peer->search)
+		peer->search->is_finished = true;
+	free_if_over(peer);
+}
+
+void search_cancel(struct peers *peers, struct peer *peer)
+{
+	if (peer->is_group) {
+		rails_for_each(rail, peers->rails)
+			rail_cancel(rail, peer->id);
+	} else if (peer->search) {
+		cancel_resolutions(peers, peer);
+	}
+	free(peer->search);
+	peer->search = NULL;
+}
+
+void search_forget_rail(struct peer *peer, const struct rail *rail)
+{
+	if (peer->search)
+		peer->search->resolving &= ~(1u << rail->index);
+	free_if_over(peer);
+}
+
+struct search_status search_status(const struct peers *peers, const struct peer *peer)
+{
+	const struct search *search = peer->search;
+	struct search_status status = { 0 };
+
+	if (!search)
+		return status;
+	rails_for_each(rail, peers->rails)
+		status.has_asked |= rail_is_working(rail) &&
+				    (search->lookup || search->resolving & 1u << rail->index ||
+				     (search->error && !error_is_local(search->error)));
+	status.is_final = search->is_final && status.has_asked;
+	status.error = search->error;
+	status.why = search->error ? search->why : NULL;
+	return status;
 }

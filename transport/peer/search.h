@@ -1,6 +1,6 @@
 /*
- * Finding a path to a peer: look its host up, resolve the address on the fabric, make an address
- * handle. Each stage runs in the background. The old path, if any, is used until the new is ready.
+ * From a peer's name to routes: look its host up, then resolve the address on each rail. Both run
+ * in the background. Each route becomes a trusted path, and is greeted.
  */
 #ifndef UDGRAM_PEER_SEARCH_H
 #define UDGRAM_PEER_SEARCH_H
@@ -8,19 +8,37 @@
 #include "transport/peer/peers.h"
 
 enum search_start {
-	SEARCH_FROM_HOST,    /* if it has a host name, which may have moved */
-	SEARCH_FROM_ADDRESS, /* if it has an address */
-	SEARCH_FROM_SOURCE   /* if we know where on the fabric it is */
+	SEARCH_FROM_HOST,   /* it may have moved to another address */
+	SEARCH_FROM_ADDRESS /* it may have moved on the fabric */
 };
 
-/* Replaces any search under way. It ends in contact_path_found() or contact_search_failed(). */
+/* Takes the place of any resolution that is under way. It does nothing for a peer with no name. */
 void search_start(struct peers *peers, struct peer *peer, enum search_start start);
+
+/* The peer has not answered for `waited_ms`. Searches again if that is due. */
+void search_persist(struct peers *peers, struct peer *peer, uint32_t waited_ms);
+
+/* Nobody is waiting any more. What is under way may finish, since it may bring a better route. */
+void search_finish(struct peer *peer);
 
 /* For a group, this also leaves it. */
 void search_cancel(struct peers *peers, struct peer *peer);
 
-/* Takes a DEVICE_EVENT_RESOLVED. */
-void search_resolved(struct peers *peers, const struct rail_notice *event);
-void search_ah_created(struct peers *peers, const struct rail_notice *notice);
+/* The rail has dropped its resolutions. */
+void search_forget_rail(struct peer *peer, const struct rail *rail);
+
+/* Takes a RAIL_RESOLVED notice. */
+void search_resolved(struct peers *peers, struct peer *peer, struct rail *rail,
+		     const struct rail_notice *notice);
+
+/* What the search has to say about a peer that has not answered. */
+struct search_status {
+	bool has_asked; /* its question has gone out, or has been refused by somebody else */
+	bool is_final;	/* asking again would change nothing */
+	int error;	/* of its latest failure, or zero */
+	const char *why;
+};
+
+struct search_status search_status(const struct peers *peers, const struct peer *peer);
 
 #endif

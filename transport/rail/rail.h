@@ -164,6 +164,12 @@ static inline void rail_retire_ah(struct rail *rail, struct ah *ah)
 	tx_ring_retire_ah(&rail->ring, ah);
 }
 
+/* Makes the rail ask its device how it is. */
+static inline void rail_raise_alarm(struct rail *rail)
+{
+	rail->recovery.diagnosis.alarm = true;
+}
+
 /* Makes the rail treat its device as lost, and reopen it. */
 static inline void rail_give_up_device(struct rail *rail)
 {

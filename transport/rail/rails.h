@@ -20,6 +20,14 @@ static inline struct rail *rails_first(const struct rails *rails)
 	return rails->all[0];
 }
 
+/* Hands each device the packets that wait in its ring. */
+static inline void rails_post(const struct rails *rails)
+{
+	rails_for_each(rail, rails)
+		if (rail->ring.posted != rail->ring.head)
+			tx_ring_post(&rail->ring);
+}
+
 /* Opens one more rail. Its index is filled in here. */
 int rails_add(struct rails *rails, struct context *context, struct rail_config config,
 	      struct udg_error *error);

@@ -196,10 +196,19 @@ static void decide(struct recovery *recovery, const char *why)
 		drop_device(recovery);
 }
 
+static bool has_progressed(const struct recovery *recovery)
+{
+	return recovery->qp->ring->good_end > recovery->tail;
+}
+
 static void assess(struct recovery *recovery)
 {
-	if (diagnosis_examine(&recovery->diagnosis, recovery->qp))
-		decide(recovery, NULL);
+	if (!diagnosis_examine(&recovery->diagnosis, recovery->qp))
+		return;
+	/* If the proof came while the device was being asked, what it has said is a new fault. */
+	if (recovery->state == RECOVERY_PROVING && has_progressed(recovery))
+		cured(recovery);
+	decide(recovery, NULL);
 }
 
 /* ---- Each state's turn ------------------------------------------------------------------ */
@@ -207,11 +216,6 @@ static void assess(struct recovery *recovery)
 static bool is_time(const struct recovery *recovery)
 {
 	return now_ns(recovery) >= recovery->deadline_ns;
-}
-
-static bool has_progressed(const struct recovery *recovery)
-{
-	return recovery->qp->ring->good_end > recovery->tail;
 }
 
 static void run_healthy(struct recovery *recovery)

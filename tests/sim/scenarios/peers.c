@@ -165,3 +165,63 @@ SCENARIO(group_members_keep_hearing_each_other_through_every_step)
 		CHECK_EQ(flows[2]->delivered, 2 * round);
 	}
 }
+
+SCENARIO(peer_is_not_blamed_for_address_handles_that_we_cannot_make)
+{
+	const struct pair pair = pair_start();
+
+	pair.a->machine.path_error = -ENOMEM;
+	fault_start(&pair.a->machine, FAULT_DEVICE_FATAL, TRICKLE_NS);
+	RUN_UNTIL(events(pair.a, UDG_EVENT_RECOVERED) == 1, SETTLE_NS);
+	send_reliable(pair.flow, 1);
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(events(pair.a, UDG_EVENT_PEER_SILENT), 0);
+	CHECK_EQ(latest(pair.a, UDG_EVENT_PEER_UNREACHABLE)->error, -ENOMEM);
+	CHECK_EQ(pair.flow->outcomes[UDG_OUTCOME_FAILED], 1);
+
+	pair.a->machine.path_error = 0;
+	expect_flow_within(pair.flow, TRICKLE_NS);
+}
+
+static void start_flush(struct node *node)
+{
+	app_flush(node->process->app, -1);
+	world_run_for(10 * NS_PER_MS);
+}
+
+SCENARIO(flush_waits_for_an_acknowledgement_that_has_no_address_handle_yet)
+{
+	const struct pair pair = pair_start();
+
+	/* A reopen takes every handle away, and here it leaves the QPN as it was. */
+	pair.b->machine.path_error = -ENOMEM;
+	fault_start(&pair.b->machine, FAULT_DEVICE_FATAL, TRICKLE_NS);
+	RUN_UNTIL(events(pair.b, UDG_EVENT_RECOVERED) == 1, SETTLE_NS);
+	send_reliable(pair.flow, 1);
+	RUN_UNTIL(pair.flow->delivered == 2, SETTLE_NS);
+	start_flush(pair.b);
+	CHECK_EQ(events(pair.b, UDG_EVENT_FLUSHED), 0);
+
+	pair.b->machine.path_error = 0;
+	RUN_UNTIL(events(pair.b, UDG_EVENT_FLUSHED) == 1, SETTLE_NS);
+	process_close(pair.b->process);
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(pair.flow->outcomes[UDG_OUTCOME_OK], 2);
+}
+
+SCENARIO(flush_waits_for_an_acknowledgement_that_a_recovery_flushed)
+{
+	const struct pair pair = pair_start();
+
+	fault_start(&pair.b->machine, FAULT_STALL, FOR_GOOD);
+	send_reliable(pair.flow, 1);
+	RUN_UNTIL(pair.flow->delivered == 2, SETTLE_NS);
+	/* The sender is stopped, so that it cannot ask for the acknowledgement again. */
+	process_stop(pair.a->process, NS_PER_S);
+	start_flush(pair.b);
+	RUN_UNTIL(events(pair.b, UDG_EVENT_FLUSHED) == 1, SETTLE_NS);
+	CHECK_EQ(events(pair.b, UDG_EVENT_RECOVERED), 1);
+	process_close(pair.b->process);
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(pair.flow->outcomes[UDG_OUTCOME_OK], 2);
+}

@@ -177,6 +177,8 @@ bool monitor_excuses_silence(const struct process *process, const struct node *p
 	if (!peer->process || peer->process->port != SERVICE_PORT ||
 	    peer->process->monitor->in_incident || peer->absent_ns > since_ns)
 		return true;
+	if (own->path_error || peer->machine.path_error)
+		return true;
 	if (own->quirks.reports_errors_late && own->serving && own->serving->dead)
 		return true;
 	/* A path can stay stale for any length of time before it is next used. */

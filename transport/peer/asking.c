@@ -1,0 +1,45 @@
+#include "transport/peer/asking.h"
+
+#include "transport/peer/control.h"
+
+#define FIRST_INTERVAL_MS 5u
+
+void asking_hasten(struct peers *peers, struct peer *peer)
+{
+	if (!peer->clocks.interval_ms)
+		peer->clocks.round_at_ms = peers_now_ms(peers);
+	peer->clocks.interval_ms = FIRST_INTERVAL_MS;
+	peer_wake_within(peers, peer, FIRST_INTERVAL_MS);
+}
+
+void asking_greet(struct peers *peers, struct peer *peer, struct path *path)
+{
+	if (peer_is_mute(peers, peer)) {
+		/* A handle for a group is a sign that it is joined, so only a join may make one. */
+		if (!peer->is_group)
+			path_prepare(path, peer->id, &peers->last_job);
+		return;
+	}
+	if (!path->nonce) {
+		path->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
+		path->waited_ms = 0;
+		asking_hasten(peers, peer);
+	}
+	control_owe(peers, peer, path, PATH_OWES_HELLO);
+}
+
+void asking_start(struct peers *peers, struct peer *peer, struct path *path)
+{
+	if (asking_is_under_way(peers, peer, path))
+		return;
+	path->waited_ms = 0;
+	asking_greet(peers, peer, path);
+	asking_hasten(peers, peer);
+}
+
+void asking_stop(struct peers *peers, struct path *path)
+{
+	path->nonce = 0;
+	path->waited_ms = 0;
+	control_forgive(peers, path, PATH_OWES_HELLO);
+}

@@ -1,0 +1,94 @@
+/* A path: one rail to one address of a peer. A peer reaches a rail in no other way. */
+#ifndef UDGRAM_PEER_PATH_H
+#define UDGRAM_PEER_PATH_H
+
+#include "transport/rail/rail.h"
+
+enum path_state {
+	PATH_UNPROVEN, /* no echo has come back over it yet */
+	PATH_UP,
+	PATH_DOWN /* its greetings went unanswered for a whole timeout */
+};
+
+/* Control packets that wait for an address handle, or for room in the send queue. */
+enum path_owed {
+	PATH_OWES_HELLO = 1 << 0,
+	PATH_OWES_REPLY = 1 << 1,
+	PATH_OWES_ACK = 1 << 2
+};
+
+/* The message layer's estimates. All are zero until it first uses the path. */
+struct congestion {
+	uint32_t rtt_ns;
+	uint32_t rtt_spread_ns;
+	uint16_t window;
+	uint16_t slow_start_limit;
+	uint16_t granted_window;
+};
+
+struct path {
+	struct rail *rail;
+	struct ah *ah; /* NULL until one is needed and has been made */
+	struct path *next;
+	struct list node;     /* among its rail's paths that owe a control packet */
+	uint64_t reply_token; /* from the latest greeting that came over it */
+	struct route route;
+	struct congestion congestion;
+	uint32_t ah_job;    /* the serial of the job that is making a handle, or zero */
+	uint32_t nonce;	    /* zero unless a greeting awaits its reply */
+	uint32_t hello_end; /* the low bits of the tail that shows that the greeting has left */
+	uint32_t waited_ms; /* for the reply, counting only while a greeting was out */
+	uint16_t epoch;	    /* the peer's, when it last answered */
+	uint8_t error;	    /* the errno with which the last handle could not be made */
+	uint8_t state;	    /* enum path_state */
+	uint8_t owed;	    /* enum path_owed */
+	uint8_t repeats;    /* of the greeting that `reply_token` came in */
+	/* It comes from the peer's name, or its first packet, so whoever answers there is the peer.
+	 */
+	bool is_trusted : 1;
+	bool was_proven : 1;
+	bool has_raised_alarm : 1; /* about the job that is making its handle */
+	bool ah_is_stale : 1;	   /* it may still be used, until a new one has been made */
+};
+
+/* What has become of a path's latest greeting. */
+enum greeting_fate {
+	GREETING_LEFT,	 /* or could not, because nothing is at that address */
+	GREETING_WAITS,	 /* in our own queue, or for its rail to recover */
+	GREETING_BLOCKED /* the rail works, but we lack what it takes to make an address handle */
+};
+
+/* NULL if there is no memory. */
+struct path *path_create(struct rail *rail, const struct route *route);
+void path_destroy(struct path *path);
+
+/* Starts to make a handle if it has none or a stale one, unless that is under way. */
+void path_prepare(struct path *path, uint64_t tag, uint32_t *last_serial);
+
+/* Takes the result of that job. */
+void path_take_ah(struct path *path, const struct rail_notice *notice);
+
+/* Gives up its handle, and any that is being made. */
+void path_drop_ah(struct path *path);
+
+enum greeting_fate path_greeting_fate(const struct path *path);
+
+/* Whether an error says that something is short on this machine, and nothing about a peer. */
+bool error_is_local(int error);
+
+/* Whether both are on one port of the fabric, or one IP address, whatever their QPNs are. */
+bool fabric_same_port(const struct fabric_address *a, const struct fabric_address *b);
+
+static inline bool path_leads_to(const struct path *path, const struct rail *rail,
+				 const struct fabric_address *address)
+{
+	return path->rail == rail && path->route.address.qpn == address->qpn &&
+	       fabric_same_port(&path->route.address, address);
+}
+
+static inline bool path_is_udp(const struct path *path)
+{
+	return rail_device(path->rail)->identity.backend == UDG_BACKEND_UDP;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* A peer's paths, and which of them carries its messages. */
+#ifndef UDGRAM_PEER_PATHS_H
+#define UDGRAM_PEER_PATHS_H
+
+#include "transport/peer/peers.h"
+
+#define PEER_PATHS_MAX 24u
+
+static inline struct path *peer_find_path(const struct peer *peer, const struct rail *rail,
+					  const struct fabric_address *address)
+{
+	struct path *path = peer->paths;
+
+	while (path && !path_leads_to(path, rail, address))
+		path = path->next;
+	return path;
+}
+
+/* The path to that address, made if need be; NULL if there is no room for it. */
+struct path *peer_add_path(struct peers *peers, struct peer *peer, struct rail *rail,
+			   const struct route *route);
+
+/*
+ * A raw peer or a group has one path, which this aims at `route`. Its old address handle is used
+ * until the new one is ready. Returns NULL if there is no memory.
+ */
+struct path *peer_set_only_path(struct peers *peers, struct peer *peer, struct rail *rail,
+				const struct route *route);
+
+/* Call peer_choose_path() afterwards, if it was the one in use. */
+void peer_remove_path(struct peers *peers, struct peer *peer, struct path *path);
+void peer_remove_paths(struct peers *peers, struct peer *peer);
+
+/* Gives `to` each path of `from` that it does not have. */
+void peer_move_paths(struct peers *peers, struct peer *from, struct peer *to);
+
+/* After any change to its paths: chooses the one to use, and works out the peer's MTU. */
+void peer_choose_path(struct peers *peers, struct peer *peer);
+
+#endif

@@ -1,0 +1,27 @@
+/* The life of a peer's record: adding, merging, evicting and removing it. */
+#ifndef UDGRAM_PEER_ROSTER_H
+#define UDGRAM_PEER_ROSTER_H
+
+#include "transport/peer/peers.h"
+
+/* An empty record, for which any idle stranger may be evicted. */
+int roster_add_named(struct peers *peers, struct peer **peer, struct udg_error *error);
+
+/* A record for a sender that nobody named, with a path back to it; or NULL if there is no room. */
+struct peer *roster_add_heard(struct peers *peers, struct rail *rail,
+			      const struct fabric_address *source);
+
+/* The id that a name had before its record was merged, or zero. It forgets those that have gone. */
+udg_peer_id roster_find_other_name(struct peers *peers, uint64_t key);
+
+/* Two records have turned out to be one endpoint. `from` is removed, and its ids name `to`. */
+void peer_merge(struct peers *peers, struct peer *from, struct peer *to);
+
+/* Its id goes stale at once. Callers up the stack can use the struct until it is freed. */
+void peer_remove(struct peers *peers, struct peer *peer);
+void peers_free_removed(struct peers *peers);
+
+/* Removes and frees them all. */
+void peers_fini(struct peers *peers);
+
+#endif
