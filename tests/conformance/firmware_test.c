@@ -29,6 +29,32 @@ static void make_every_kind_of_call(struct node *node, udg_peer_id peer, const s
 	CHECK_GE(udg_poll(node->endpoint), 0);
 }
 
+/* This comes first, because it counts descriptors and the others leave some to close later. */
+NODE_TEST(helpers_release_the_device_after_a_close_during_a_command_or_a_reopen)
+{
+	static const char *const faults[] = { "qp-error@0", "cq-error@0", "device-fatal@0" };
+	struct node *b = node_open(NULL);
+	uint32_t descriptors;
+
+	CHECK_GE(udg_fd(b->endpoint), 0); /* the first call opens some */
+	descriptors = test_open_descriptors();
+	for (uint32_t round = 0; round < 6; round++) {
+		struct node *a = node_open(&(struct udg_config){ .fault = "" });
+		const udg_peer_id peer = node_connect(a, b);
+
+		CHECK_EQ(udg_memory_add(a->endpoint, lent, sizeof(lent)), 0);
+		CHECK_EQ(udg_fault_inject(a->endpoint, "firmware-hang@0+200ms"), 0);
+		CHECK_GE(udg_send(a->endpoint, peer, lent, 1000, UDG_SEND_ZERO_COPY), 0);
+		CHECK_EQ(udg_fault_inject(a->endpoint, faults[round % 3]), 0);
+		nodes_run_for(round < 3 ? 1 : 50);
+		node_close(a);
+		CHECK_EQ(a->final_stats.tx_ok + a->final_stats.tx_unknown +
+				 a->final_stats.tx_failed,
+			 1);
+	}
+	RUN_UNTIL(test_open_descriptors() == descriptors);
+}
+
 NODE_TEST(every_call_and_close_return_while_the_firmware_hangs)
 {
 	struct node *a = node_open(&(struct udg_config){

@@ -192,7 +192,8 @@ void rig_lend(struct parcel *parcel, const uint8_t *memory, uint32_t length)
 	CHECK_EQ(reg_pool_add(pool, memory, length, &error), 0);
 	world.thread = THREAD_LOOP;
 	region = reg_pool_borrow(pool, memory, length);
-	note->extra = (struct tx_extra){ .part_count = 1, .parts = { { memory, length } } };
+	note->extra = (struct tx_extra){ .part_count = 1,
+					 .parts = { { .data = memory, .length = length } } };
 	note->pins[0] = reg_pool_pin(region, memory, &note->extra.parts[0].key);
 	CHECK(note->pins[0]);
 	*parcel = (struct parcel){ .owner.retired = record_outcome };

@@ -58,7 +58,7 @@ static void drop_next_store(struct queue_pair *qp)
 
 int qp_rebuild(struct queue_pair *qp)
 {
-	struct parked_queue *parked;
+	struct parked_queue *parked = NULL;
 	int result = 0;
 
 	if (!qp->next_store)
