@@ -71,7 +71,8 @@ struct device_path {
 	void *handle; /* the address handle */
 	uint32_t qpn;
 	uint32_t qkey;
-	uint32_t mtu; /* never more than the device's */
+	uint32_t mtu;	    /* never more than the device's */
+	uint32_t interface; /* udp: the index of the one that the route leaves by; else zero */
 };
 
 /* ---- The data path ---------------------------------------------------------------------- */
@@ -123,6 +124,7 @@ struct tx_completion {
 	enum tx_status status;
 	uint32_t detail;     /* the device's own status code */
 	uint32_t vendor_err; /* the adapter's own syndrome, or zero */
+	bool too_big; /* FAILED: the packet exceeds the path's MTU, and smaller ones may pass */
 };
 
 enum rx_flags {
@@ -165,6 +167,7 @@ struct device_event {
 	int error; /* RESOLVED: -EPROTO if what answered cannot talk to us */
 	uint64_t token;
 	struct route route;
+	const char *why; /* RESOLVED with an error: the reason, as static text, or NULL */
 };
 
 enum qp_state {
@@ -223,6 +226,9 @@ struct device_caps {
 	bool pins_memory; /* if not, a tx_part may be any memory, with key zero */
 	bool signals_all; /* every send must be signalled */
 	bool has_immediate;
+	bool cannot_reset;   /* a QP does not come back through RESET, so rebuild() it instead */
+	bool resolves_names; /* if not, resolve() and join() return -EOPNOTSUPP */
+	const char *why_no_names; /* static text, or NULL if it resolves them */
 };
 
 struct queue_config {
@@ -243,16 +249,27 @@ struct queue_limits {
 	bool shared_receive_queue;
 };
 
+enum fabric_type {
+	FABRIC_TYPE_UDP,
+	FABRIC_TYPE_INFINIBAND,
+	FABRIC_TYPE_ROCE_V1,
+	FABRIC_TYPE_ROCE_V2
+};
+
 /* Who the device is. start(), refresh() and rebuild() bring it up to date. */
 struct device_identity {
 	enum udg_backend backend;
 	char name[UDG_DEVICE_NAME_MAX];
-	union netaddr bound;
+	union netaddr bound; /* the IPv6 wildcard on an RDMA port that has no IP address */
 	struct fabric_address address;
 	uint32_t qkey;
 	uint32_t device_port;
 	uint32_t gid_index;
 	uint32_t pkey_index;
+	enum fabric_type fabric;
+	uint32_t interface; /* the index of the one that has the port or the address, or zero */
+	uint16_t pkey;
+	bool needs_grh;
 };
 
 struct device {

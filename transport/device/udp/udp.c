@@ -362,6 +362,7 @@ static void describe(struct udp_device *udp)
 		.max_regions = UINT32_MAX,
 		.max_region_bytes = UINT64_MAX,
 		.signals_all = true,
+		.resolves_names = true,
 	};
 	device->identity.backend = UDG_BACKEND_UDP;
 	device->identity.bound = udp->site.bound;

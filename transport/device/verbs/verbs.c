@@ -272,6 +272,7 @@ static struct device_caps caps_of(const struct verbs_port *port, const struct de
 		.max_region_bytes = port->limits.max_mr_size,
 		.pins_memory = true,
 		.has_immediate = true,
+		.resolves_names = true,
 	};
 }
 
