@@ -27,15 +27,13 @@ static bool refuses(const struct msghdr *message)
 	uint16_t stride;
 
 	kernel.last_iovec_count = message->msg_iovlen;
-	if (refuses_address(message->msg_name))
-		return true;
 	if (!kernel.segment_error || !message->msg_control)
-		return false;
+		return refuses_address(message->msg_name);
 	for (size_t i = 0; i < message->msg_iovlen; i++)
 		bytes += message->msg_iov[i].iov_len;
 	memcpy(&stride, CMSG_DATA((const struct cmsghdr *)message->msg_control), sizeof(stride));
 	if (bytes <= (size_t)stride * kernel.max_segments)
-		return false;
+		return refuses_address(message->msg_name);
 	kernel.segment_refusals++;
 	errno = kernel.segment_error;
 	return true;

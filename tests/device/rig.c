@@ -202,6 +202,7 @@ int rig_poll_send(struct rig *rig)
 		rig->outcomes[completion->status]++;
 		if (completion->status == TX_STATUS_FAILED)
 			rig->last_failed = completion->id;
+		rig->too_big += completion->too_big;
 		rig->tail = completion->id + 1;
 	}
 	return count;

@@ -36,6 +36,7 @@ struct rig {
 	uint64_t tail;
 	uint32_t outcomes[TX_STATUS_FAILED + 1];
 	uint64_t last_failed;
+	uint32_t too_big;
 
 	uint64_t numbers[RIG_SENDS_MAX]; /* of the payloads that arrived, in order */
 	uint32_t received;

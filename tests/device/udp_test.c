@@ -1,11 +1,13 @@
 /* What only the udp device does: its system calls, its fallbacks and the kernel's errors. */
 #include <errno.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tests/device/kernel.h"
 #include "tests/device/rig.h"
+#include "transport/device/select.h"
 
 static struct rig *a;
 static struct rig *b;
@@ -168,8 +170,42 @@ RIG_TEST(an_unreachable_destination_fails_only_its_own_sends)
 	TURN_UNTIL(a->tail == 9 && b->received == 6);
 	CHECK_EQ(a->outcomes[TX_STATUS_FAILED], 3);
 	CHECK_EQ(a->last_failed, 5);
+	CHECK_EQ(a->too_big, 0);
 	CHECK_EQ(b->train_count, 2);
 	CHECK_EQ(rig_state(a).qp, QP_STATE_READY);
+}
+
+RIG_TEST(a_train_that_is_too_big_fails_as_such_and_later_trains_pass)
+{
+	open_pair(NULL);
+	kernel = (struct kernel){ .error = EMSGSIZE, .segment_error = EINVAL, .max_segments = 1 };
+	rig_post(a, path, 8, 2000);
+	TURN_UNTIL(a->tail == 8);
+	CHECK_EQ(a->too_big, 8);
+	kernel = (struct kernel){ 0 };
+	rig_post(a, path, 8, 88);
+	TURN_UNTIL(b->received == 8);
+	CHECK_EQ(b->train_count, 1);
+}
+
+RIG_TEST(a_path_and_a_device_name_their_interface)
+{
+	open_pair(NULL);
+	CHECK_EQ(path->interface, if_nametoindex("lo"));
+	CHECK_EQ(a->device->identity.interface, if_nametoindex("lo"));
+}
+
+TEST(auto_leaves_the_reason_for_passing_verbs_over)
+{
+	struct device_config config = rig_config(&(struct rig_options){ 0 });
+	struct udg_error error;
+	struct device *device;
+
+	config.backend = UDG_BACKEND_AUTO;
+	CHECK_EQ(device_open(&config, &device, &error), 0);
+	CHECK_EQ(device->identity.fabric, FABRIC_TYPE_UDP);
+	CHECK_CONTAINS(error.message, "no RDMA device serves");
+	device->ops->destroy(device);
 }
 
 RIG_TEST(a_dead_peer_disturbs_nothing)

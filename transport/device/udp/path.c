@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "transport/device/udp/egress.h"
+
 struct fabric_address udp_fabric_address(const union netaddr *address)
 {
 	const union netaddr loopback = { .v4 = { .sin_family = AF_INET,
@@ -81,6 +83,7 @@ int udp_path_create(const struct udp_site *site, const struct route *route, uint
 {
 	union netaddr to = netaddr_from_bytes(route->address.gid, (uint16_t)route->address.qpn);
 	struct udp_path *created;
+	int interface;
 	int limit;
 
 	if (!(route->address.flags & FABRIC_HAS_GID) || route->address.qpn == 0 ||
@@ -93,6 +96,9 @@ int udp_path_create(const struct udp_site *site, const struct route *route, uint
 	limit = find_payload_limit(site, &to);
 	if (limit < 0)
 		return limit;
+	interface = udp_egress_interface(&site->bound, &to);
+	if (interface < 0)
+		return interface;
 	created = malloc(sizeof(*created));
 	if (!created)
 		return -ENOMEM;
@@ -100,7 +106,8 @@ int udp_path_create(const struct udp_site *site, const struct route *route, uint
 	*path = (struct device_path){ .handle = created,
 				      .qpn = route->address.qpn,
 				      .qkey = route->qkey,
-				      .mtu = MIN(site->mtu, (uint32_t)limit) };
+				      .mtu = MIN(site->mtu, (uint32_t)limit),
+				      .interface = (uint32_t)interface };
 	if (route->mtu)
 		path->mtu = MIN(path->mtu, route->mtu);
 	return 0;

@@ -40,7 +40,10 @@ static void complete(struct udp_send_queue *queue, uint32_t sends, enum tx_statu
 		cqe = &queue->cqes[queue->cqe_head++ & queue->mask];
 		cqe->sends = 0;
 	}
-	cqe->completion = (struct tx_completion){ .id = batch->first_id + sends - 1, .status = status, .detail = detail };
+	cqe->completion = (struct tx_completion){ .id = batch->first_id + sends - 1,
+						  .status = status,
+						  .detail = detail,
+						  .too_big = detail == EMSGSIZE };
 	cqe->sends += sends;
 	batch->descs += sends;
 	batch->first_id += sends;

@@ -365,6 +365,8 @@ static void describe(struct udp_device *udp)
 		.resolves_names = true,
 	};
 	device->identity.backend = UDG_BACKEND_UDP;
+	device->identity.fabric = FABRIC_TYPE_UDP;
+	device->identity.interface = udp->site.interface;
 	device->identity.bound = udp->site.bound;
 	device->identity.address = udp_fabric_address(&udp->site.bound);
 	udp->self =
