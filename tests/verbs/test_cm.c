@@ -69,7 +69,10 @@ MOCK_TEST(each_reason_for_not_resolving_has_its_own_error)
 	CHECK_EQ(find(plain, raw).error, -EPROTO);
 	CHECK_EQ(find(raw, plain).error, -EPROTO);
 	CHECK_EQ(find_stranger(plain).error, -ECONNREFUSED);
+	CHECK_CONTAINS(find_stranger(plain).why, "nothing listens");
+	CHECK_CONTAINS(find(plain, raw).why, "another program");
 	mock.stranger = MOCK_HAS_NO_ROUTE;
+	CHECK_CONTAINS(find_stranger(plain).why, "no route");
 	CHECK_EQ(find_stranger(plain).error, -EHOSTUNREACH);
 	mock.stranger = MOCK_ACCEPTS;
 	CHECK_EQ(find_stranger(plain).error, -EPROTO);

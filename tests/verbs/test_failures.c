@@ -3,6 +3,7 @@
  * in turn. After each round rigs_end() finds nothing left behind and no rule broken.
  */
 #include "tests/verbs/rig.h"
+#include "transport/device/verbs/verbs.h"
 
 /* Runs `round` with the first call failing, then the second, until it gets through untouched. */
 static void fail_each_call(void (*round)(uint32_t skipped, int error, uint32_t flags),
@@ -41,6 +42,25 @@ static void open_and_close(uint32_t skipped, int error, uint32_t flags)
 TEST(open_and_close_survive_the_failure_of_each_call)
 {
 	fail_each_call(open_and_close, 40);
+}
+
+static void open_without_descriptors(uint32_t skipped, int error, uint32_t flags)
+{
+	struct udg_error failure;
+	struct device *device;
+
+	mock_fail_after(skipped + 1, error == EIO ? ENFILE : EMFILE); /* the first is for memory */
+	if (verbs_device_open(&WITH(.flags = flags), &device, &failure) == 0) {
+		CHECK(device->caps.resolves_names);
+		device->ops->destroy(device);
+	} else if (!strstr(failure.message, "memory")) {
+		CHECK_CONTAINS(failure.message, "ulimit -n");
+	}
+}
+
+TEST(a_lack_of_descriptors_is_named_and_never_worked_around)
+{
+	fail_each_call(open_without_descriptors, 30);
 }
 
 static void try_rebuild(struct rig *rig)

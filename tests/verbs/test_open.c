@@ -32,7 +32,7 @@ MOCK_TEST(a_wildcard_takes_the_first_active_port_with_an_address)
 	check_choice(NULL, DEFAULTS, "roce0", ROCE_HOST, 5);
 }
 
-MOCK_TEST(a_link_local_gid_is_not_picked_unless_asked_for)
+MOCK_TEST(a_link_local_gid_is_not_preferred_unless_asked_for)
 {
 	check_choice(NULL, WITH(.name = "roce0"), "roce0", ROCE_HOST, 5);
 	check_choice("::", DEFAULTS, "roce0", ROCE_HOST_6, 3);
@@ -41,7 +41,6 @@ MOCK_TEST(a_link_local_gid_is_not_picked_unless_asked_for)
 	mock_remove_address(ROCE_HOST);
 	check_choice(NULL, WITH(.name = "roce0"), "roce0", ROCE_HOST_6, 3);
 	mock_remove_address(ROCE_HOST_6);
-	check_refusal(NULL, WITH(.name = "roce0"), -EADDRNOTAVAIL, "no active IP address on roce0");
 }
 
 MOCK_TEST(roce_v1_is_used_only_by_index_or_for_want_of_v2)
@@ -90,7 +89,6 @@ MOCK_TEST(only_the_lack_of_a_serving_device_lets_auto_move_on)
 {
 	check_refusal("127.0.0.1", DEFAULTS, -ENXIO, "loopback");
 	check_refusal("203.0.113.1", DEFAULTS, -ENXIO, "203.0.113.1 is not an address of any");
-	check_refusal("127.0.0.1", WITH(.name = "ib0"), -EADDRNOTAVAIL, "loopback");
 	check_refusal(ROCE_HOST, WITH(.name = "ib0"), -EADDRNOTAVAIL, "not an address of ib0");
 	check_refusal(NULL, WITH(.name = "ib0", .device_port = 3), -EADDRNOTAVAIL, "port 3 of ib0");
 	check_refusal(NULL, WITH(.name = "mlx5_9"), -ENODEV, "\"mlx5_9\"");
@@ -99,7 +97,7 @@ MOCK_TEST(only_the_lack_of_a_serving_device_lets_auto_move_on)
 	check_refusal(IB_HOST, DEFAULTS, -ENETDOWN, "subnet manager");
 	mock.devices[MOCK_IB].is_absent = true;
 	mock_port(MOCK_ROCE, 1)->attr.state = IBV_PORT_DOWN;
-	check_refusal(NULL, DEFAULTS, -ENXIO, "no active IP address");
+	check_refusal(NULL, DEFAULTS, -ENXIO, "roce0 port 1 is not active");
 	mock.devices[MOCK_ROCE].open_error = EACCES;
 	check_refusal(NULL, DEFAULTS, -EACCES, "/dev/infiniband/uverbs1");
 	check_refusal(ROCE_HOST, DEFAULTS, -EACCES, "cannot open the RDMA device roce0");
@@ -109,6 +107,36 @@ MOCK_TEST(only_the_lack_of_a_serving_device_lets_auto_move_on)
 	check_refusal(NULL, DEFAULTS, -EPERM, "cannot list the RDMA devices");
 	mock_fail_after(1, ENOSYS); /* ibv_get_device_list(), on a kernel without RDMA */
 	check_refusal(NULL, DEFAULTS, -ENXIO, "has no RDMA device");
+}
+
+MOCK_TEST(an_address_of_the_host_takes_the_first_port_if_verbs_was_asked_for)
+{
+	check_choice("127.0.0.1", WITH(.backend = UDG_BACKEND_VERBS), "ib0", IB_HOST, 0);
+	check_choice("203.0.113.1", WITH(.name = "roce0"), "roce0", ROCE_HOST, 5);
+	check_choice(IB_HOST_2, WITH(.backend = UDG_BACKEND_VERBS), "ib0", IB_HOST_2, 0);
+	check_refusal("203.0.113.9", WITH(.name = "ib0"), -EADDRNOTAVAIL, "not an address of ib0");
+	check_refusal("203.0.113.1", WITH(.name = "ib0", .is_reopen = true), -EADDRNOTAVAIL,
+		      "not an address of ib0");
+}
+
+MOCK_TEST(a_device_without_ud_is_passed_over_unless_named)
+{
+	mock.devices[MOCK_IB].has_no_ud = true;
+	check_choice(NULL, DEFAULTS, "roce0", ROCE_HOST, 5);
+	check_refusal(IB_HOST, DEFAULTS, -ENXIO, "ib0 has no UD queue pairs");
+	check_refusal(NULL, WITH(.name = "ib0"), -EOPNOTSUPP, "ib0 has no UD queue pairs");
+	mock.devices[MOCK_ROCE].is_absent = true;
+	check_refusal(NULL, DEFAULTS, -ENXIO, "ib0 has no UD queue pairs");
+}
+
+MOCK_TEST(a_fabric_without_a_subnet_manager_is_named_as_such)
+{
+	mock.devices[MOCK_ROCE].is_absent = true;
+	mock_port(MOCK_IB, 1)->attr.state = IBV_PORT_INIT;
+	mock_port(MOCK_IB, 2)->attr.state = IBV_PORT_DOWN;
+	mock_remove_address(IB_HOST);
+	mock_remove_address(IB_HOST_2);
+	check_refusal(NULL, DEFAULTS, -ENXIO, "port 1 has a link, but no subnet manager");
 }
 
 MOCK_TEST(a_port_is_taken_until_shutdown)
@@ -213,6 +241,11 @@ MOCK_TEST(the_port_list_tells_what_open_would_choose)
 	CHECK_EQ(all.ports[2].gid_count, 6);
 	CHECK_EQ(all.ports[2].gid_index, 5);
 	CHECK_EQ(all.last_gids[2].roce_version, 2);
+
+	all.count = 0;
+	mock_remove_address(IB_HOST);
+	CHECK_EQ(udg_port_list(keep_port, &all, NULL), 3);
+	CHECK(!all.ports[0].address[0] && all.ports[0].gid_index == 0);
 
 	all.count = 0;
 	mock.devices[MOCK_IB].open_error = EACCES;

@@ -209,6 +209,8 @@ struct device_config {
 	uint32_t traffic_class;
 	uint32_t mtu;
 	struct clock clock;
+	/* `bind` must be a port's own address, and outranks the name, since a bond may move it. */
+	bool is_reopen;
 };
 
 /* What open() found. It does not change. */
@@ -353,7 +355,10 @@ struct device_ops {
 	int (*upkeep)(struct device *device);
 	/* CONTROL. Asks the device itself, not a cache. */
 	int (*query)(struct device *device, struct device_state *state);
-	/* CONTROL. Finds its GID and P_Key again, by value. -EADDRNOTAVAIL if either is missing. */
+	/*
+	 * CONTROL. Finds its GID and P_Key again, by value. -EADDRNOTAVAIL if either is missing,
+	 * and -ENODEV if its IP address has moved to another port.
+	 */
 	int (*refresh)(struct device *device);
 	/* CONTROL. From SQE back to RTS. */
 	int (*resume)(struct device *device);

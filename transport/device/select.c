@@ -12,7 +12,10 @@ int device_open(const struct device_config *config, struct device **device, stru
 	if (config->backend == UDG_BACKEND_UDP)
 		return udp_device_open(config, device, error);
 	result = verbs_device_open(config, device, error);
-	/* A device that was asked for, or that is there and will not open, is never passed over. */
+	/*
+	 * A device that was asked for, or that is there and will not open, is never passed over. If
+	 * udp opens, it leaves `error` alone, which then says why verbs was not used.
+	 */
 	if (result == -ENXIO && config->backend == UDG_BACKEND_AUTO && !config->name[0])
 		return udp_device_open(config, device, error);
 	return result;

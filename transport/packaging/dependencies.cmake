@@ -17,6 +17,13 @@ endfunction()
 
 find_package(Threads REQUIRED)
 udgram_require(ibverbs infiniband/verbs.h libibverbs-dev rdma-core-devel)
+file(STRINGS "${UDGRAM_IBVERBS_INCLUDE_DIR}/infiniband/verbs.h" udgram_gid_table_call
+  REGEX "ibv_query_gid_table")
+if(NOT udgram_gid_table_call)
+  message(FATAL_ERROR "udgram needs rdma-core 32 or later, and the one in "
+    "${UDGRAM_IBVERBS_INCLUDE_DIR} is older: it has no ibv_query_gid_table(). Install a newer "
+    "libibverbs-dev (Debian, Ubuntu) or rdma-core-devel (Fedora, RHEL).")
+endif()
 udgram_require(rdmacm rdma/rdma_cma.h librdmacm-dev rdma-core-devel)
 udgram_require(ev ev.h libev-dev libev-devel)
 

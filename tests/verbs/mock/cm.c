@@ -73,7 +73,8 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 {
 	struct mock_cm_channel *made;
 
-	if (mock_fails())
+	errno = mock.cm_open_error;
+	if (errno || mock_fails())
 		return NULL;
 	made = mock_new(sizeof(*made));
 	mock_queue_init(&made->events);
@@ -222,6 +223,8 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 
 	if (mock_fails())
 		return -1;
+	if (mock.cm_bind_error)
+		return fail(mock.cm_bind_error);
 	if (!known)
 		return fail(EADDRNOTAVAIL);
 	if (!known->port || mock.devices[known->device].open_error ||
@@ -235,8 +238,6 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 	made->port = mock_port(known->device, known->port);
 	id->verbs = &mock.devices[known->device].cm_context;
 	id->port_num = known->port;
-	id->route.addr.addr.ibaddr.sgid = made->port->gids[0].gid;
-	id->route.addr.addr.ibaddr.pkey = htobe16(known->pkey);
 	return 0;
 }
 
@@ -301,6 +302,7 @@ static void establish(struct mock_id *client, const struct mock_port *port, uint
 
 	ud->qp_num = qpn;
 	ud->qkey = RDMA_UDP_QKEY;
+	ud->ah_attr.static_rate = IBV_RATE_40_GBPS;
 	if (is_roce(client)) {
 		ud->ah_attr.is_global = 1;
 		ud->ah_attr.grh.hop_limit = 63;
@@ -309,7 +311,6 @@ static void establish(struct mock_id *client, const struct mock_port *port, uint
 	}
 	ud->ah_attr.dlid = port ? port->attr.lid : MOCK_FOREIGN_LID;
 	ud->ah_attr.sl = 3;
-	ud->ah_attr.static_rate = IBV_RATE_40_GBPS;
 	if (port)
 		client->id.route.addr.addr.ibaddr.dgid = port->gids[0].gid;
 }

@@ -81,7 +81,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	made->cq.channel = channel;
 	made->cq.cq_context = cq_context;
 	made->cq.cqe = MIN(cqe, (int)MOCK_QUEUE_MAX); /* not one more than was asked for */
-	channel->refcnt++;
+	if (channel)
+		channel->refcnt++;
 	return &made->cq;
 }
 
@@ -94,14 +95,16 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 		return mock_error(EBUSY);
 	mock_require(cq_of(cq)->users == 0, "a CQ was destroyed before its QP");
 	mock_require(!cq_of(cq)->unacknowledged, "destroying a CQ would wait for acknowledgements");
-	list_for_each_safe(node, &events_of(cq->channel)->items) {
-		if (container_of(node, struct cq_event, link)->cq == cq) {
-			mock_queue_remove(events_of(cq->channel), node);
-			mock_delete(node);
+	if (cq->channel)
+		list_for_each_safe(node, &events_of(cq->channel)->items) {
+			if (container_of(node, struct cq_event, link)->cq == cq) {
+				mock_queue_remove(events_of(cq->channel), node);
+				mock_delete(node);
+			}
 		}
-	}
 	mock_forget_async_events(cq->context, cq);
-	cq->channel->refcnt--;
+	if (cq->channel)
+		cq->channel->refcnt--;
 	mock_delete(cq);
 	return 0;
 }

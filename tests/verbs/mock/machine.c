@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -147,6 +149,8 @@ void mock_set_gid(struct mock_port *port, uint32_t index, const char *text, enum
 	struct ibv_gid_entry *entry = &port->gids[index];
 
 	*entry = (struct ibv_gid_entry){ .gid_index = index, .gid_type = type };
+	if (type != IBV_GID_TYPE_IB)
+		entry->ndev_ifindex = MOCK_ROCE_INTERFACE;
 	if (text && inet_pton(AF_INET6, text, entry->gid.raw) == 1)
 		entry->port_num = port == mock_port(MOCK_IB, 2) ? 2 : 1;
 }
@@ -183,6 +187,8 @@ static void make_device(enum mock_device_index index, const char *name, uint8_t 
 	device->cm_context.device = &device->device;
 	device->attr = (struct ibv_device_attr){ .phys_port_cnt = port_count,
 						 .max_qp_wr = MOCK_QUEUE_MAX,
+						 .vendor_id = 0x02c9,
+						 .max_mcast_grp = 8,
 						 .max_cqe = 4096,
 						 .max_sge = 30,
 						 .max_srq = 8,
@@ -231,29 +237,66 @@ void mock_reset(void)
 
 /* ---- libc, through the linker's --wrap --------------------------------------------------- */
 
+union link_address {
+	struct sockaddr any;
+	struct sockaddr_ll link;
+	uint8_t bytes[offsetof(struct sockaddr_ll, sll_addr) + 20];
+};
+
+/* Each address has an interface of its own. */
+struct interface {
+	struct ifaddrs link_entry;
+	struct ifaddrs address_entry;
+	union netaddr address;
+	union link_address own;
+	union link_address broadcast;
+	char name[IF_NAMESIZE];
+};
+
+static void make_ipoib(struct interface *made, const struct mock_address *address, size_t index)
+{
+	const size_t start = offsetof(struct sockaddr_ll, sll_addr);
+
+	made->own.link = (struct sockaddr_ll){ .sll_family = AF_PACKET,
+					       .sll_ifindex = (int)(MOCK_IPOIB_INTERFACE + index),
+					       .sll_hatype = ARPHRD_INFINIBAND,
+					       .sll_halen = 20 };
+	made->broadcast = made->own;
+	memcpy(&made->own.bytes[start + 4], mock_port(MOCK_IB, address->port)->gids[0].gid.raw, 16);
+	made->broadcast.bytes[start + 8] = (uint8_t)(address->pkey >> 8);
+	made->broadcast.bytes[start + 9] = (uint8_t)address->pkey;
+	made->link_entry.ifa_addr = &made->own.any;
+	made->link_entry.ifa_broadaddr = &made->broadcast.any;
+}
+
 int __wrap_getifaddrs(struct ifaddrs **first);
 int __wrap_getifaddrs(struct ifaddrs **first)
 {
-	struct interfaces {
-		struct ifaddrs entries[ARRAY_SIZE(mock.addresses)];
-		union netaddr addresses[ARRAY_SIZE(mock.addresses)];
-	} * all;
+	MOCK_LOCKED;
+	struct interface *all;
 
 	if (mock_fails())
 		return -1;
-	all = mock_new(sizeof(*all));
-	for (size_t i = 0; i < ARRAY_SIZE(all->entries); i++) {
+	all = mock_new(sizeof(struct interface[ARRAY_SIZE(mock.addresses)]));
+	for (size_t i = 0; i < ARRAY_SIZE(mock.addresses); i++) {
+		const struct mock_address *address = &mock.addresses[i];
+		struct interface *made = &all[i];
 		struct host_port name;
 
-		all->entries[i].ifa_flags = IFF_UP;
+		snprintf(made->name, sizeof(made->name), "net%zu", i);
+		made->address_entry =
+			(struct ifaddrs){ .ifa_name = made->name, .ifa_flags = IFF_UP };
+		made->link_entry = made->address_entry;
+		made->link_entry.ifa_next = &made->address_entry;
 		if (i)
-			all->entries[i - 1].ifa_next = &all->entries[i];
-		if (mock.addresses[i].text &&
-		    host_port_parse(mock.addresses[i].text, &name, NULL) == 0 &&
-		    netaddr_from_literal(&name, &all->addresses[i]))
-			all->entries[i].ifa_addr = &all->addresses[i].any;
+			all[i - 1].address_entry.ifa_next = &made->link_entry;
+		if (address->text && host_port_parse(address->text, &name, NULL) == 0 &&
+		    netaddr_from_literal(&name, &made->address))
+			made->address_entry.ifa_addr = &made->address.any;
+		if (address->device == MOCK_IB && address->port)
+			make_ipoib(made, address, i);
 	}
-	*first = all->entries;
+	*first = &all->link_entry;
 	return 0;
 }
 

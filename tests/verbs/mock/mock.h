@@ -22,6 +22,8 @@
 #define MOCK_FOREIGN_QPN 0x4321u
 #define MOCK_FOREIGN_LID 0x55u
 #define MOCK_VENDOR_ERR 0x87u
+#define MOCK_ROCE_INTERFACE 4u
+#define MOCK_IPOIB_INTERFACE 10u /* plus the index of the address */
 #define MOCK_GROUP_LID 0xc001u
 
 enum mock_device_index {
@@ -43,6 +45,7 @@ struct mock_device {
 	struct mock_port ports[2];
 	int open_error;
 	bool is_absent;
+	bool has_no_ud;
 };
 
 struct mock_address {
@@ -89,6 +92,10 @@ struct mock {
 	uint32_t srq_sge_grant;
 	bool has_wr_calls; /* ibv_wr_start() and the rest */
 	bool fails_with_minus_one;
+	bool refuses_without_errno; /* a QP that asks for too much */
+	int cm_open_error;
+	int cm_bind_error;
+	int attach_error;
 	bool keeps_completions_at_reset;
 	bool omits_last_wqe_event;
 	bool is_removed;

@@ -94,10 +94,15 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 
 	if (mock_fails())
 		return NULL;
+	if (mock_device_of(pd->context)->has_no_ud) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
 	if (init->cap.max_inline_data > mock.max_inline ||
 	    init->cap.max_send_sge > (uint32_t)mock_device_of(pd->context)->attr.max_sge ||
 	    MAX(init->cap.max_send_wr, init->cap.max_recv_wr) > mock.real_max_wr) {
-		errno = EINVAL;
+		if (!mock.refuses_without_errno)
+			errno = EINVAL;
 		return NULL;
 	}
 	made = mock_new(sizeof(*made));
@@ -427,6 +432,8 @@ int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 	mock_control_verb(__func__);
 	mock_require(mock_device_of(qp->context) != &mock.devices[MOCK_IB] || lid == MOCK_GROUP_LID,
 		     "a group was attached with the wrong LID");
+	if (mock.attach_error)
+		return mock_error(mock.attach_error);
 	if (mock_fails())
 		return mock_error(errno);
 	if (made->group_count == GROUPS_MAX)

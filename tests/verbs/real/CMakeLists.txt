@@ -6,6 +6,10 @@ target_link_libraries(verbs_real PRIVATE test_fixture)
 target_link_options(verbs_real PRIVATE LINKER:--wrap=ibv_modify_qp)
 udgram_guest_test(verbs_real $<TARGET_FILE:verbs_real>)
 
+add_executable(verbs_reach test_reach.c command.c)
+target_link_libraries(verbs_reach PRIVATE device_rig)
+udgram_guest_test(verbs_reach --disposable $<TARGET_FILE:verbs_reach>)
+
 add_executable(verbs_echo echo.c)
 target_link_libraries(verbs_echo PRIVATE udgram_internal)
 add_executable(verbs_network test_network.c command.c)

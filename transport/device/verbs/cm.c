@@ -8,7 +8,6 @@
 #include "poller/thread.h"
 #include "transport/device/verbs/cm_thread.h"
 #include "transport/device/verbs/result.h"
-#include "transport/support/error.h"
 
 /* Cancelled requests count until they are freed, so a stuck thread cannot let them pile up. */
 #define REQUESTS_MAX 65536u
@@ -16,31 +15,35 @@
 /* How long cm_stop() waits for the thread to free the port. */
 #define STOP_WAIT_NS (10 * NS_PER_MS)
 
-static int reserve_port(struct cm *cm, union netaddr *address, struct udg_error *error)
+static int reserve_port(struct cm *cm, union netaddr *address, const char **why)
 {
-	const int result = cm_id_bind(cm->local.channel, address, &cm->listener);
+	int result = cm_channel_open(&cm->local.channel);
 
-	if (result == -EADDRINUSE)
-		return error_set(error, result,
-				 "the RDMA port %s is in use. Choose another, or 0 for a free one.",
-				 netaddr_text(address).text);
-	if (result < 0)
-		return error_set(error, result, "cannot bind the RDMA port %s: %s.%s",
-				 netaddr_text(address).text, error_text(result),
-				 result == -EACCES ? " Choose a port above 1023." : "");
+	if (result < 0) {
+		*why = result == -EACCES || result == -EPERM
+			       ? "this user may not open /dev/infiniband/rdma_cm"
+			       : "/dev/infiniband/rdma_cm is missing";
+		return result;
+	}
+	result = cm_id_bind(cm->local.channel, address, &cm->listener);
+	if (result < 0) {
+		*why = result == -EACCES ? "rdma_cm keeps ports below 1024 for root"
+					 : "rdma_cm cannot bind the port's IP address";
+		return result;
+	}
 	netaddr_set_port(address, be16toh(rdma_get_src_port(cm->listener)));
 	cm->local.address = *address;
 	return 0;
 }
 
 int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *record, bool needs_grh,
-	    struct udg_error *error)
+	    const char **why)
 {
 	struct cm *made = calloc(1, sizeof(*made));
-	int result = 0;
+	int result;
 
 	if (!made)
-		return error_set(error, -ENOMEM, "out of memory");
+		return -ENOMEM;
 	made->local.record = *record;
 	made->local.needs_grh = needs_grh;
 	pthread_mutex_init(&made->lock, NULL);
@@ -51,14 +54,7 @@ int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *reco
 	list_init(&made->ended);
 	made->work_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	made->answer_fd = made->work_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (made->answer_fd < 0)
-		result = error_set(error, verbs_errno(),
-				   "cannot make a descriptor: %s. See `ulimit -n`.",
-				   error_text(errno));
-	if (result == 0)
-		result = cm_channel_open(&made->local.channel, error);
-	if (result == 0)
-		result = reserve_port(made, address, error);
+	result = made->answer_fd < 0 ? verbs_errno() : reserve_port(made, address, why);
 	if (result == 0)
 		*cm = made;
 	else
@@ -166,7 +162,8 @@ static bool take_answer(struct cm *cm, struct cm_answer *answer)
 	answer->event = (struct device_event){ .type = DEVICE_EVENT_RESOLVED,
 					       .error = request->error,
 					       .token = request->token,
-					       .route = request->route };
+					       .route = request->route,
+					       .why = request->why };
 	if (!answer->is_group || request->error) {
 		end_request(cm, request);
 		eventfd_write(cm->work_fd, 1);

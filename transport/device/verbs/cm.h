@@ -19,9 +19,12 @@ struct cm_answer {
 	bool is_group;
 };
 
-/* BLOCKING. Reserves the port of *address; if that is zero, picks one and stores it there. */
+/*
+ * BLOCKING. Reserves the port of *address; if that is zero, picks one and stores it there. If the
+ * CM cannot be used, *why is static text that says why.
+ */
 int cm_open(struct cm **cm, union netaddr *address, const struct cm_record *record, bool needs_grh,
-	    struct udg_error *error);
+	    const char **why);
 
 /* BLOCKING. Starts the thread, which tells all who ask that we are at `qpn`. */
 int cm_start(struct cm *cm, uint32_t qpn);

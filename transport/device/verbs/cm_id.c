@@ -1,9 +1,8 @@
 #include "transport/device/verbs/cm_id.h"
 
 #include "transport/device/verbs/result.h"
-#include "transport/support/error.h"
 
-int cm_channel_open(struct rdma_event_channel **channel, struct udg_error *error)
+int cm_channel_open(struct rdma_event_channel **channel)
 {
 	int result;
 
@@ -14,10 +13,7 @@ int cm_channel_open(struct rdma_event_channel **channel, struct udg_error *error
 	if (*channel)
 		rdma_destroy_event_channel(*channel);
 	*channel = NULL;
-	return error_set(error, result,
-			 "cannot open the RDMA connection manager: %s. Load the rdma_ucm module, "
-			 "and check that you may use /dev/infiniband/rdma_cm.",
-			 error_text(result));
+	return result;
 }
 
 int cm_id_bind(struct rdma_event_channel *channel, const union netaddr *address,

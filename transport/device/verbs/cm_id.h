@@ -7,7 +7,7 @@
 #include "transport/support/netaddr.h"
 
 /* Reading from it never blocks. */
-int cm_channel_open(struct rdma_event_channel **channel, struct udg_error *error);
+int cm_channel_open(struct rdma_event_channel **channel);
 
 /* A new id in the UD port space, bound to `address`. It has no context. */
 int cm_id_bind(struct rdma_event_channel *channel, const union netaddr *address,

@@ -14,7 +14,7 @@
 /* A failed query is never a reason to reopen the device, so none may end in -ENODEV. */
 static int failure(int code)
 {
-	if (code == -KERNEL_ENOTSUPP)
+	if (code == -KERNEL_ENOTSUPP || code == -ENOSYS)
 		return -EOPNOTSUPP;
 	return code >= 0 || code == -ENODEV || code == -EINPROGRESS ? -EHOSTUNREACH : code;
 }
@@ -29,11 +29,13 @@ int cm_query_start(struct cm_query *query, const struct cm_local *local)
 	union netaddr source = local->address;
 	int result;
 
+	query->step = CM_STEP_BIND;
 	netaddr_set_port(&source, 0);
 	result = cm_id_bind(local->channel, &source, &query->id);
 	if (result < 0)
 		return failure(result);
 	query->id->context = query;
+	query->step = query->is_group ? CM_STEP_JOIN : CM_STEP_ADDRESS;
 	if (query->is_group)
 		return step_taken(rdma_join_multicast(query->id, &query->name.any, NULL));
 	return step_taken(rdma_resolve_addr(query->id, NULL, &query->name.any, STEP_TIMEOUT_MS));
@@ -102,8 +104,10 @@ int cm_query_advance(struct cm_query *query, const struct cm_local *local,
 {
 	switch (event->type) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		query->step = CM_STEP_ROUTE;
 		return step_taken(rdma_resolve_route(query->id, STEP_TIMEOUT_MS));
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		query->step = CM_STEP_LISTENER;
 		return ask_listener(query, local);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		return take_answer(query, local, event);
@@ -124,6 +128,34 @@ int cm_query_advance(struct cm_query *query, const struct cm_local *local,
 		return failure(event->status);
 	default:
 		return -EINPROGRESS;
+	}
+}
+
+static const char *explain_listener(int error)
+{
+	if (error == -EPROTO)
+		return "what listens there is another program, version or framing";
+	if (error == -ECONNREFUSED)
+		return "nothing listens on that RDMA port";
+	return "the host's RDMA connection manager did not answer";
+}
+
+const char *cm_query_explain(const struct cm_query *query, int error)
+{
+	if (verbs_is_shortage(error))
+		return "this process is short of memory or descriptors (`ulimit -n`)";
+	switch (query->step) {
+	case CM_STEP_BIND:
+		return "rdma_cm cannot bind the port's IP address";
+	case CM_STEP_ADDRESS:
+		return "the address has no route or no neighbour on the RDMA port's interface";
+	case CM_STEP_ROUTE:
+		return "the subnet manager gave no path to it, or the fabric has none";
+	case CM_STEP_LISTENER:
+		return explain_listener(error);
+	default:
+		return error == -EOPNOTSUPP ? "the port does not support multicast for this group"
+					    : "the subnet manager or the kernel refused the join";
 	}
 }
 

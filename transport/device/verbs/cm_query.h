@@ -29,7 +29,16 @@ struct cm_event {
 	bool has_record;
 };
 
+enum cm_step {
+	CM_STEP_BIND,
+	CM_STEP_ADDRESS,
+	CM_STEP_ROUTE,
+	CM_STEP_LISTENER,
+	CM_STEP_JOIN
+};
+
 struct cm_query {
+	enum cm_step step; /* the latest that was begun */
 	union netaddr name;
 	bool is_group;
 	bool is_joined;
@@ -41,6 +50,9 @@ struct cm_query {
 int cm_query_start(struct cm_query *query, const struct cm_local *local);
 int cm_query_advance(struct cm_query *query, const struct cm_local *local,
 		     const struct cm_event *event);
+
+/* Static text that says why the query ended in `error`. */
+const char *cm_query_explain(const struct cm_query *query, int error);
 
 /* May block. Leaves the group, if any, and destroys the id. Harmless if there is none. */
 void cm_query_end(struct cm_query *query);

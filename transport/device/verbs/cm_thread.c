@@ -75,6 +75,7 @@ static void record_progress(struct cm *cm, struct cm_request *request, int resul
 	pthread_mutex_lock(&cm->lock);
 	if (!request->is_ended) {
 		request->error = result;
+		request->why = result < 0 ? cm_query_explain(&request->query, result) : NULL;
 		request->route = request->query.route;
 		if (!list_is_linked(&request->queued))
 			list_append(&cm->answered, &request->queued);

@@ -15,6 +15,7 @@ struct cm_request {
 	struct list queued; /* on `waiting`, `answered` or `ended`, or on none while it runs */
 	bool is_ended;
 	int error;
+	const char *why;
 	struct route route;
 	/* The thread's, but for `name` and `is_group`, which do not change. */
 	struct cm_query query;

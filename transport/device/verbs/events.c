@@ -36,7 +36,7 @@ int verbs_events_open(struct verbs_state *verbs)
 		result = watch(device->event_fd, async_fd);
 	if (result == 0)
 		result = watch(device->event_fd, verbs->events.notice_fd);
-	if (result == 0)
+	if (result == 0 && verbs->cm)
 		result = watch(device->event_fd, cm_fd(verbs->cm));
 	return result;
 }
@@ -228,7 +228,8 @@ void verbs_cancel(struct device *device, uint64_t token)
 
 	if (verbs_groups_remove(&verbs->groups, token))
 		verbs_raise(verbs, DEVICE_EVENT_UPKEEP);
-	cm_cancel(verbs->cm, token);
+	if (verbs->cm)
+		cm_cancel(verbs->cm, token);
 }
 
 /* Returns false if the answer must wait until upkeep() has attached the QP to the group. */
@@ -243,8 +244,12 @@ static bool finish_resolution(struct verbs_state *verbs, bool is_group, struct d
 	}
 	if (!is_group)
 		return true;
-	if (event->error == 0)
+	if (event->error == 0) {
 		event->error = verbs_groups_add(&verbs->groups, event);
+		if (event->error == -EADDRINUSE)
+			event->why =
+				"the fabric cannot tell it from a group that is joined already";
+	}
 	if (event->error != 0) {
 		verbs_cancel(&verbs->device, event->token);
 		return true;
@@ -257,7 +262,7 @@ static bool next_cm_event(struct verbs_state *verbs, struct device_event *event)
 {
 	struct cm_answer answer;
 
-	while (cm_next_answer(verbs->cm, &answer)) {
+	while (verbs->cm && cm_next_answer(verbs->cm, &answer)) {
 		if (answer.event.type != DEVICE_EVENT_RESOLVED) {
 			need_new_paths(verbs);
 			verbs_raise(verbs, answer.event.type);

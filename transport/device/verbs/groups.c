@@ -93,7 +93,11 @@ void verbs_groups_refuse(struct verbs_groups *groups, const struct fabric_addres
 	struct verbs_group *group = find_member(groups, address);
 
 	if (group) {
-		group->answer.error = error;
+		group->answer.error = error == -ENOSYS ? -EOPNOTSUPP : error;
+		group->answer.why =
+			group->answer.error == -EOPNOTSUPP
+				? "the adapter does not support multicast"
+				: "the adapter would not attach the queue pair to the group";
 		group->stage = GROUP_ANSWER_DUE;
 	}
 }

@@ -1,6 +1,7 @@
 #include "transport/device/verbs/identity.h"
 
 #include "transport/device/verbs/command.h"
+#include "transport/device/verbs/survey.h"
 
 int verbs_aim_self_path(struct verbs_state *verbs, const struct verbs_port *port)
 {
@@ -23,6 +24,14 @@ int verbs_aim_self_path(struct verbs_state *verbs, const struct verbs_port *port
 	return 0;
 }
 
+static enum fabric_type fabric_of(const struct verbs_port *port)
+{
+	if (!port->is_roce)
+		return FABRIC_TYPE_INFINIBAND;
+	return port->gid.gid_type == IBV_GID_TYPE_ROCE_V2 ? FABRIC_TYPE_ROCE_V2
+							  : FABRIC_TYPE_ROCE_V1;
+}
+
 void verbs_publish_identity(struct verbs_state *verbs)
 {
 	struct device_identity *identity = &verbs->device.identity;
@@ -31,8 +40,14 @@ void verbs_publish_identity(struct verbs_state *verbs)
 	identity->address = verbs_port_address(&verbs->port, qpn);
 	identity->gid_index = verbs->port.gid.gid_index;
 	identity->pkey_index = verbs->port.pkey_index;
+	identity->pkey = verbs->port.pkey;
+	identity->fabric = fabric_of(&verbs->port);
+	identity->needs_grh = verbs->port.needs_grh;
+	identity->interface =
+		verbs->port.is_roce ? verbs->port.gid.ndev_ifindex : verbs->port.interface;
 	verbs->self.qpn = qpn;
-	cm_set_qpn(verbs->cm, qpn);
+	if (verbs->cm)
+		cm_set_qpn(verbs->cm, qpn);
 }
 
 static int run_refresh(struct verbs_state *verbs)
@@ -44,6 +59,9 @@ static int run_refresh(struct verbs_state *verbs)
 	/* Old paths stop working when an address goes, even if it returns at the same index. */
 	if (result == -EADDRNOTAVAIL)
 		*change = MAX(*change, REFRESH_NEW_PATHS);
+	if (*change != REFRESH_UNCHANGED &&
+	    verbs_address_has_moved(&verbs->device.identity.bound, port))
+		return -ENODEV;
 	if (result < 0)
 		return result;
 	*change = MAX(*change, (enum refresh_result)result);
@@ -76,7 +94,7 @@ int verbs_refresh(struct device *device)
 		*unreported = MAX(*unreported, *change);
 		return result;
 	}
-	if (*change != REFRESH_UNCHANGED)
+	if (*change != REFRESH_UNCHANGED && verbs->cm)
 		cm_listen_again(verbs->cm);
 	return (int)*change;
 }

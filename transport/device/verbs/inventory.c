@@ -6,6 +6,7 @@
 
 #include "transport/device/verbs/locate.h"
 #include "transport/device/verbs/result.h"
+#include "transport/device/verbs/survey.h"
 #include "transport/support/error.h"
 
 struct visitor {
@@ -42,7 +43,9 @@ static void describe_choice(struct udg_port_info *info)
 	memcpy(config.name, info->device, sizeof(config.name));
 	if (verbs_locate(&config, &port, &address, NULL) < 0)
 		return;
-	snprintf(info->address, sizeof(info->address), "%s", netaddr_host_text(&address).text);
+	if (!netaddr_is_wildcard(&address))
+		snprintf(info->address, sizeof(info->address), "%s",
+			 netaddr_host_text(&address).text);
 	info->gid_index = (int32_t)port.gid.gid_index;
 	verbs_port_close(&port);
 }

@@ -20,7 +20,8 @@ int verbs_path_create(const struct verbs_origin *origin, const struct route *rou
 		.dlid = origin->is_roce ? 0 : address->lid,
 		.sl = (uint8_t)first_set(origin->service_level, address->service_level),
 		.src_path_bits = address->source_path_bits,
-		.static_rate = route->static_rate,
+		/* Older kernels make up a rate for RoCE, which would throttle a faster port. */
+		.static_rate = origin->is_roce ? 0 : route->static_rate,
 		.is_global = (address->flags & FABRIC_HAS_GID) != 0,
 		.port_num = origin->port,
 	};

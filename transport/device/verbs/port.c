@@ -34,6 +34,21 @@ int verbs_gid_table(struct ibv_context *context, uint8_t port_count, struct ibv_
 	return (int)count;
 }
 
+static const char *name_of(const struct verbs_port *port)
+{
+	return ibv_get_device_name(port->context->device);
+}
+
+static bool has_address(const struct verbs_binding *binding)
+{
+	return binding->address.any.sa_family != AF_UNSPEC;
+}
+
+static bool is_link_local(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
+}
+
 /* On InfiniBand the upper half is the subnet's prefix, which its manager may change. */
 static bool is_our_gid(const struct verbs_port *port, const struct ibv_gid_entry *entry)
 {
@@ -111,16 +126,51 @@ static int choose_gid_by_index(struct verbs_port *port, const struct verbs_bindi
 	if (ibv_query_gid_ex(port->context, port->number, index, &entry, 0))
 		return error_set(error, -EINVAL,
 				 "%s port %u has no GID at index %u. `udperf doctor` lists them.",
-				 binding->device, port->number, index);
+				 name_of(port), port->number, index);
 	/* Peers reach a RoCE endpoint at the GID that its address spells. */
 	port->gid.gid_type = entry.gid_type;
-	if (port->is_roce && !is_our_gid(port, &entry))
+	if (port->is_roce && has_address(binding) && !is_our_gid(port, &entry))
 		return error_set(error, -EINVAL,
 				 "GID %u of %s port %u is not that of the address %s. Leave the "
 				 "index unset, or bind the address that it stands for.",
-				 index, binding->device, port->number,
+				 index, name_of(port), port->number,
 				 netaddr_host_text(&binding->address).text);
 	port->gid = entry;
+	return 0;
+}
+
+/* RoCEv2 before RoCEv1, and then a GID that can be routed. Zero is for one that is of no use. */
+static int merit_of(const struct verbs_port *port, const struct ibv_gid_entry *entry)
+{
+	if (entry->port_num != port->number || entry->gid_index > UINT8_MAX)
+		return 0;
+	if (!port->is_roce)
+		return 1;
+	return (entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 3 : 1) + !is_link_local(&entry->gid);
+}
+
+static int choose_any_gid(struct verbs_port *port, struct udg_error *error)
+{
+	struct ibv_gid_entry *entries;
+	const int count = verbs_gid_table(port->context, port->limits.phys_port_cnt, &entries);
+	int best = 0;
+
+	if (count < 0)
+		return error_set(error, count, "cannot read the GIDs of %s: %s", name_of(port),
+				 error_text(count));
+	for (int i = 0; i < count; i++) {
+		if (merit_of(port, &entries[i]) > best) {
+			best = merit_of(port, &entries[i]);
+			port->gid = entries[i];
+		}
+	}
+	free(entries);
+	if (!best)
+		return error_set(
+			error, -ENETDOWN,
+			"%s port %u has no GID. Check that its interface is up, and in this "
+			"network namespace.",
+			name_of(port), port->number);
 	return 0;
 }
 
@@ -131,12 +181,12 @@ static int choose_gid(struct verbs_port *port, const struct verbs_binding *bindi
 	int result;
 
 	port->gid.gid = binding->gid;
-	if (port->is_roce) {
-		netaddr_to_bytes(&binding->address, port->gid.gid.raw);
+	if (port->is_roce)
 		port->gid.gid_type = IBV_GID_TYPE_ROCE_V2;
-	}
 	if (config->flags & UDG_USE_GID_INDEX)
 		return choose_gid_by_index(port, binding, config->gid_index, error);
+	if (!has_address(binding))
+		return choose_any_gid(port, error);
 	result = find_gid(port, &entry);
 	if (result == -EADDRNOTAVAIL && port->is_roce) {
 		port->gid.gid_type = IBV_GID_TYPE_ROCE_V1;
@@ -146,10 +196,25 @@ static int choose_gid(struct verbs_port *port, const struct verbs_binding *bindi
 		return error_set(error, result,
 				 "cannot find the GID of %s on %s port %u: %s. `udperf doctor` "
 				 "lists the port's GIDs.",
-				 netaddr_host_text(&binding->address).text, binding->device,
+				 netaddr_host_text(&binding->address).text, name_of(port),
 				 port->number, error_text(result));
 	port->gid = entry;
 	return 0;
+}
+
+/* Limited members cannot talk to each other, so any full membership beats a limited default. */
+static uint16_t pkey_without_ipoib(const struct verbs_port *port, uint16_t table_length)
+{
+	uint16_t first_full = 0;
+	uint16_t pkey;
+
+	for (uint16_t i = 0; i < table_length && read_pkey(port, i, &pkey) == 0; i++) {
+		if (pkey == PKEY_DEFAULT)
+			return pkey;
+		if (!first_full && pkey > PKEY_FULL_MEMBER)
+			first_full = pkey;
+	}
+	return first_full ? first_full : PKEY_DEFAULT;
 }
 
 static int choose_pkey(struct verbs_port *port, const struct verbs_binding *binding,
@@ -166,23 +231,69 @@ static int choose_pkey(struct verbs_port *port, const struct verbs_binding *bind
 			return error_set(error, -EINVAL,
 					 "%s port %u has no P_Key at index %u. Leave the index "
 					 "unset to use the partition of the bound address.",
-					 binding->device, port->number, config->pkey_index);
+					 name_of(port), port->number, config->pkey_index);
 		port->pkey_index = (uint16_t)config->pkey_index;
 		return 0;
 	}
-	port->pkey = port->is_roce ? PKEY_DEFAULT : binding->pkey;
 	if (config->pkey)
 		port->pkey = (uint16_t)config->pkey;
+	else if (port->is_roce)
+		port->pkey = PKEY_DEFAULT;
+	else
+		port->pkey = has_address(binding) ? binding->pkey
+						  : pkey_without_ipoib(port, table_length);
 	port->pkey |= PKEY_FULL_MEMBER;
 	index = same_partition(port->pkey, 0) ? -EINVAL : find_pkey(port, table_length, &found);
 	if (index < 0)
 		return error_set(error, index,
 				 "cannot find the P_Key 0x%04x on %s port %u: %s. Name a partition "
 				 "that the subnet manager has given this port.",
-				 port->pkey, binding->device, port->number, error_text(index));
+				 port->pkey, name_of(port), port->number, error_text(index));
 	port->pkey = found;
 	port->pkey_index = (uint16_t)index;
 	return 0;
+}
+
+/* No attribute tells. A failure for any other reason is left for the real queues to explain. */
+static bool refuses_ud(struct ibv_context *context)
+{
+	struct ibv_pd *pd = ibv_alloc_pd(context);
+	struct ibv_cq *cq = pd ? ibv_create_cq(context, 2, NULL, NULL, 0) : NULL;
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq,
+		.recv_cq = cq,
+		.qp_type = IBV_QPT_UD,
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 }
+	};
+	bool refuses = false;
+
+	if (cq) {
+		struct ibv_qp *qp;
+
+		errno = EINVAL; /* for a provider that sets none */
+		qp = ibv_create_qp(pd, &init);
+		if (qp)
+			ibv_destroy_qp(qp);
+		else
+			refuses = errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL;
+		ibv_destroy_cq(cq);
+	}
+	if (pd)
+		ibv_dealloc_pd(pd);
+	return refuses;
+}
+
+static int explain_inactive(const struct verbs_port *port, const struct ibv_port_attr *attr,
+			    struct udg_error *error)
+{
+	if (!port->is_roce && (attr->state == IBV_PORT_INIT || attr->state == IBV_PORT_ARMED))
+		return error_set(error, -ENETDOWN,
+				 "%s port %u has a link, but no subnet manager has made it active. "
+				 "Start one, such as opensm, on the fabric.",
+				 name_of(port), port->number);
+	return error_set(error, -ENETDOWN, "%s port %u is not active. Check its cable%s.",
+			 name_of(port), port->number,
+			 port->is_roce ? ", and that its interface is up" : "");
 }
 
 static int examine(struct verbs_port *port, const struct verbs_binding *binding,
@@ -196,43 +307,45 @@ static int examine(struct verbs_port *port, const struct verbs_binding *binding,
 	if (result != 0)
 		return error_set(error, result,
 				 "cannot query %s port %u: %s. See the kernel's log.",
-				 binding->device, port->number, error_text(result));
+				 name_of(port), port->number, error_text(result));
+	port->quirks = verbs_quirks_of(port->limits.vendor_id);
 	port->is_roce = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->needs_grh = port->is_roce || (attr.flags & IBV_QPF_GRH_REQUIRED);
 	port->mtu = verbs_mtu_bytes(attr.active_mtu);
 	port->lid = port->is_roce ? 0 : attr.lid;
 	if (!verbs_port_is_up(&attr) || !port->mtu)
-		return error_set(error, -ENETDOWN, "%s port %u is not active. Check its cable, %s.",
-				 binding->device, port->number,
-				 port->is_roce ? "and that its interface is up"
-					       : "and that a subnet manager is running");
+		return explain_inactive(port, &attr, error);
+	if (refuses_ud(port->context))
+		return error_set(
+			error, -EOPNOTSUPP,
+			"%s has no UD queue pairs. Use another adapter, or the udp back end.",
+			name_of(port));
 	result = choose_gid(port, binding, config, error);
 	if (result < 0)
 		return result;
+	if (port->is_roce && is_link_local(&port->gid.gid))
+		port->interface = port->gid.ndev_ifindex;
 	return choose_pkey(port, binding, config, attr.pkey_tbl_len, error);
 }
 
-int verbs_explain_open_failure(struct ibv_device *device, struct udg_error *error)
+int verbs_explain_open_failure(struct ibv_device *device, int result, struct udg_error *error)
 {
-	const int result = verbs_errno();
-
 	return error_set(error, result,
 			 "cannot open the RDMA device %s: %s. Check that you may use "
 			 "/dev/infiniband/%s, or choose the udp back end.",
 			 ibv_get_device_name(device), error_text(result), device->dev_name);
 }
 
-int verbs_port_open(struct verbs_port *port, struct ibv_device *device,
-		    const struct verbs_binding *binding, const struct device_config *config,
-		    struct udg_error *error)
+int verbs_port_open(struct verbs_port *port, const struct verbs_binding *binding,
+		    const struct device_config *config, struct udg_error *error)
 {
 	int result;
 
-	*port = (struct verbs_port){ .context = ibv_open_device(device), .number = binding->port };
+	*port = (struct verbs_port){ .context = ibv_open_device(binding->device),
+				     .number = binding->port,
+				     .interface = binding->interface };
 	if (!port->context)
-		return verbs_explain_open_failure(device, error);
-	if (binding->address.any.sa_family == AF_INET6)
-		port->interface = binding->address.v6.sin6_scope_id;
+		return verbs_explain_open_failure(binding->device, verbs_errno(), error);
 	result = examine(port, binding, config, error);
 	if (result < 0)
 		verbs_port_close(port);

@@ -8,24 +8,27 @@
 #include <infiniband/verbs.h>
 
 #include "transport/device/device.h"
+#include "transport/device/verbs/quirks.h"
 
-/* Where the kernel says that an IP address lives. */
+/* A port, and one of the IP addresses that it serves. */
 struct verbs_binding {
-	union netaddr address;
-	char device[UDG_DEVICE_NAME_MAX];
+	struct ibv_device *device;
 	uint8_t port;
-	union ibv_gid gid; /* these two on InfiniBand only */
-	uint16_t pkey;
+	union netaddr address; /* AF_UNSPEC for none; then the rest is zero */
+	union ibv_gid gid;
+	uint32_t interface; /* an IPoIB interface, or the one that a link-local address is on */
+	uint16_t pkey;	    /* on InfiniBand only */
 };
 
 struct verbs_port {
 	struct ibv_context *context; /* our own: an async event reaches only one reader */
 	struct ibv_device_attr limits;
+	struct verbs_quirks quirks;
 	uint8_t number;
 	bool is_roce;
 	bool needs_grh;
 	uint32_t mtu;
-	uint32_t interface; /* that a link-local GID must be on, or zero for any */
+	uint32_t interface; /* the IPoIB one, or that a link-local GID must be on, or zero */
 	/* These follow the fabric, through verbs_port_refresh(). */
 	struct ibv_gid_entry gid;
 	uint16_t lid;
@@ -43,14 +46,13 @@ static inline bool verbs_port_is_up(const struct ibv_port_attr *attr)
 	return attr->state == IBV_PORT_ACTIVE || attr->state == IBV_PORT_ACTIVE_DEFER;
 }
 
-/* Returns -ENETDOWN if the port is not active. */
-int verbs_port_open(struct verbs_port *port, struct ibv_device *device,
-		    const struct verbs_binding *binding, const struct device_config *config,
-		    struct udg_error *error);
+/* Returns -ENETDOWN if the port is not active, and -EOPNOTSUPP if it has no UD queue pairs. */
+int verbs_port_open(struct verbs_port *port, const struct verbs_binding *binding,
+		    const struct device_config *config, struct udg_error *error);
 void verbs_port_close(struct verbs_port *port);
 
-/* Says why ibv_open_device() has just failed. */
-int verbs_explain_open_failure(struct ibv_device *device, struct udg_error *error);
+/* Returns `result`, with a sentence for a device that would not open. */
+int verbs_explain_open_failure(struct ibv_device *device, int result, struct udg_error *error);
 
 /* Returns an enum refresh_result. On an error nothing has changed. */
 int verbs_port_refresh(struct verbs_port *port);

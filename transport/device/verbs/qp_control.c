@@ -11,8 +11,6 @@
 /* How long a QP in ERR is given to flush its receives, if we need not know that it has. */
 #define FLUSH_GRACE_NS (5 * NS_PER_MS)
 
-#define SOFT_ROCE_VENDOR 0xffffffu
-
 struct parked_queue {
 	struct verbs_queues queues;
 	struct rx_slot *slots; /* that it may still write to */
@@ -102,7 +100,7 @@ static bool receives_are_flushed(const struct verbs_state *verbs)
  */
 static bool has_waited_enough(const struct verbs_state *verbs)
 {
-	if (verbs->queues.srq && verbs->port.limits.vendor_id != SOFT_ROCE_VENDOR)
+	if (verbs->queues.srq && !verbs->port.quirks.omits_last_wqe_event)
 		return false;
 	return clock_now(verbs->clock) >= verbs->recovery.quiet_at_ns;
 }
@@ -190,6 +188,8 @@ int verbs_reset(struct device *device)
 {
 	struct verbs_state *verbs = verbs_of(device);
 
+	if (device->caps.cannot_reset)
+		return -EOPNOTSUPP;
 	if (verbs_command_is_back(verbs, run_reset))
 		return finish_reset(verbs);
 	if (verbs_command_is_back(verbs, run_flush))
@@ -237,7 +237,7 @@ static int run_rebuild(struct verbs_state *verbs)
 		return result;
 	}
 	command->rebuild.parked = parked;
-	command->reached_reset = verbs_qp_stop(verbs->queues.qp) == 0;
+	command->reached_reset = verbs_queues_stop(&verbs->queues) == 0;
 	verbs_detach_all(&verbs->attachments, verbs->queues.qp);
 	return 0;
 }

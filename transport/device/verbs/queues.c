@@ -15,13 +15,15 @@ int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state)
 	return verbs_result(ibv_modify_qp(qp, &attr, IBV_QP_STATE));
 }
 
-int verbs_qp_stop(struct ibv_qp *qp)
+int verbs_queues_stop(const struct verbs_queues *queues)
 {
+	struct ibv_qp *qp = queues->qp;
+
 	if (qp->state == IBV_QPS_RESET)
 		return 0;
 	if (qp->state != IBV_QPS_ERR)
 		verbs_qp_move(qp, IBV_QPS_ERR);
-	return verbs_qp_move(qp, IBV_QPS_RESET);
+	return queues->cannot_reset ? -EOPNOTSUPP : verbs_qp_move(qp, IBV_QPS_RESET);
 }
 
 int verbs_qp_bring_up(struct ibv_qp *qp, const struct verbs_domain *domain,
@@ -119,7 +121,8 @@ static int create_cqs(struct verbs_queues *queues, const struct verbs_domain *do
 }
 
 /* Lowers *limits to what was granted. More than was asked for is never counted on. */
-static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queue_limits *limits)
+static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd,
+		     const struct verbs_quirks *quirks, struct queue_limits *limits)
 {
 	const struct ibv_qp_init_attr_ex asked = {
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
@@ -138,12 +141,13 @@ static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd, struct queu
 
 	init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	init.send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
-	queues->qp = ibv_create_qp_ex(pd->context, &init);
+	queues->qp = quirks->has_sound_wr_calls ? ibv_create_qp_ex(pd->context, &init) : NULL;
 	if (queues->qp) {
 		/* Only here: on a plain QP of some providers, this call reads past its end. */
 		queues->direct = ibv_qp_to_qp_ex(queues->qp);
 	} else {
 		init = asked;
+		errno = EINVAL; /* bnxt_re sets none when it is asked for too much */
 		queues->qp = ibv_create_qp_ex(pd->context, &init);
 	}
 	if (!queues->qp)
@@ -162,7 +166,7 @@ static int create_within(struct verbs_queues *queues, const struct verbs_domain 
 {
 	int result;
 
-	*queues = (struct verbs_queues){ .srq = srq };
+	*queues = (struct verbs_queues){ .srq = srq, .cannot_reset = port->quirks.cannot_reset };
 	if (srq)
 		atomic_fetch_add(&srq->users, 1);
 	else if (limits->shared_receive_queue)
@@ -170,7 +174,7 @@ static int create_within(struct verbs_queues *queues, const struct verbs_domain 
 			srq_create(domain->pd, &limits->rx_depth, &queues->srq) == 0;
 	result = create_cqs(queues, domain, limits);
 	if (result == 0)
-		result = create_qp(queues, domain->pd, limits);
+		result = create_qp(queues, domain->pd, &port->quirks, limits);
 	if (result == 0)
 		result = verbs_qp_bring_up(queues->qp, domain, port);
 	if (result != 0)
@@ -243,7 +247,7 @@ static bool has_let_go(int result)
 int verbs_queues_destroy(struct verbs_queues *queues)
 {
 	if (queues->qp) {
-		const int stopped = verbs_qp_stop(queues->qp);
+		const int stopped = verbs_queues_stop(queues);
 		const int destroyed = verbs_result(ibv_destroy_qp(queues->qp));
 
 		if (!has_let_go(stopped) && !has_let_go(destroyed))

@@ -21,6 +21,7 @@ struct verbs_queues {
 	struct ibv_cq *send_cq;
 	struct ibv_cq *receive_cq;
 	struct verbs_srq *srq; /* NULL if receives go to the QP's own queue */
+	bool cannot_reset;
 };
 
 /* What every generation of queues is made in. */
@@ -48,8 +49,8 @@ int verbs_queues_negotiate(struct verbs_queues *queues, const struct verbs_domai
  */
 int verbs_queues_destroy(struct verbs_queues *queues);
 
-/* Moves the QP through ERR to RESET, where it touches no memory. */
-int verbs_qp_stop(struct ibv_qp *qp);
+/* Moves the QP through ERR to RESET, where it touches no memory. Some stay in ERR, and fail. */
+int verbs_queues_stop(const struct verbs_queues *queues);
 
 /* For the moves that take no other attribute: to ERR, to RESET, and from SQE to RTS. */
 int verbs_qp_move(struct ibv_qp *qp, enum ibv_qp_state state);

@@ -35,6 +35,17 @@ static inline int verbs_result(int result)
 	return verbs_code(result < 0 ? -result : result);
 }
 
+static inline bool verbs_lacks_descriptors(int result)
+{
+	return result == -EMFILE || result == -ENFILE;
+}
+
+/* Such a failure says nothing of the device, and so is never a reason to settle for less. */
+static inline bool verbs_is_shortage(int result)
+{
+	return result == -ENOMEM || verbs_lacks_descriptors(result);
+}
+
 /* Makes a channel's reads fail with EAGAIN when it has no event. */
 static inline int verbs_never_block(int fd)
 {

@@ -93,7 +93,7 @@ struct verbs_state {
 	struct verbs_command command;
 	struct verbs_events events;
 	struct verbs_recovery recovery;
-	struct cm *cm;
+	struct cm *cm;	/* NULL unless caps.resolves_names */
 	uint32_t flags; /* enum udg_config_flags */
 	struct clock clock;
 	struct log *log;

@@ -29,15 +29,18 @@ static struct queue_limits limits_to_ask(const struct verbs_state *verbs,
 {
 	const struct device_caps *caps = &verbs->device.caps;
 	const struct ibv_device_attr *device = &verbs->port.limits;
+	const struct verbs_quirks *quirks = &verbs->port.quirks;
 	struct queue_limits limits = {
 		.tx_depth = MIN(config->tx_depth, caps->max_tx_depth),
 		.rx_depth = MIN(config->rx_depth, caps->max_rx_depth),
 		.inline_size = MIN(config->inline_size, caps->mtu),
 		.max_parts = at_most(device->max_sge - 1, DEVICE_GATHER_MAX),
 		.shared_receive_queue = !(verbs->flags & UDG_NO_SRQ) && device->max_srq > 0 &&
-					device->max_srq_wr > 0,
+					device->max_srq_wr > 0 && !quirks->srq_loses_source,
 	};
 
+	if (quirks->max_inline)
+		limits.inline_size = MIN(limits.inline_size, quirks->max_inline);
 	if (verbs->flags & UDG_NO_INLINE)
 		limits.inline_size = 0;
 	if (limits.shared_receive_queue)
@@ -77,7 +80,7 @@ static int start(struct device *device, const struct queue_config *config, struc
 			error, result,
 			"cannot post %u receive buffers on %s: %s. Try a smaller rx_depth.",
 			receiver->depth, name, error_text(result));
-	result = cm_start(verbs->cm, verbs->queues.qp->qp_num);
+	result = verbs->cm ? cm_start(verbs->cm, verbs->queues.qp->qp_num) : 0;
 	if (result < 0)
 		return error_set(error, result, "cannot listen on the RDMA port %s: %s",
 				 netaddr_text(&device->identity.bound).text, error_text(result));
@@ -142,6 +145,8 @@ static int resolve(struct device *device, const union netaddr *name, uint64_t to
 	union netaddr target = *name;
 
 	(void)route;
+	if (!device->caps.resolves_names)
+		return -EOPNOTSUPP;
 	/* No RDMA device has a loopback address. It means this host, and so our own address. */
 	if (netaddr_is_loopback(name)) {
 		target = *bound;
@@ -160,6 +165,8 @@ static int join(struct device *device, const union netaddr *group, uint64_t toke
 	(void)route;
 	if (!netaddr_is_multicast(group))
 		return -EINVAL;
+	if (!device->caps.resolves_names || verbs->port.limits.max_mcast_grp <= 0)
+		return -EOPNOTSUPP;
 	if (group->any.sa_family != device->identity.bound.any.sa_family)
 		return -EAFNOSUPPORT;
 	cm_cancel(verbs->cm, token); /* on a rejoin, the QP stays attached meanwhile */
@@ -200,7 +207,8 @@ static void shut_down(struct device *device)
 {
 	struct verbs_state *verbs = verbs_of(device);
 
-	cm_stop(verbs->cm);
+	if (verbs->cm)
+		cm_stop(verbs->cm);
 	verbs_groups_clear(&verbs->groups);
 	verbs_receiver_recall(&verbs->receiver);
 	verbs->recovery.phase = VERBS_SHUT_DOWN;
@@ -272,7 +280,7 @@ static struct device_caps caps_of(const struct verbs_port *port, const struct de
 		.max_region_bytes = port->limits.max_mr_size,
 		.pins_memory = true,
 		.has_immediate = true,
-		.resolves_names = true,
+		.cannot_reset = port->quirks.cannot_reset,
 	};
 }
 
@@ -300,15 +308,39 @@ static void describe(struct verbs_state *verbs, const struct device_config *conf
 	verbs->self = (struct device_path){ .qkey = origin->qkey, .mtu = origin->mtu };
 }
 
-static int open_parts(struct verbs_state *verbs, struct udg_error *error)
+/* The device works without the CM, so only a port that is taken or a shortage is an error. */
+static int open_cm(struct verbs_state *verbs, struct udg_error *error)
 {
 	struct device *device = &verbs->device;
 	const struct cm_record record = { .version = WIRE_VERSION,
 					  .is_raw = verbs->flags & UDG_RAW,
 					  .qkey = verbs->domain.qkey,
 					  .mtu = device->caps.mtu };
-	int result =
-		cm_open(&verbs->cm, &device->identity.bound, &record, verbs->port.needs_grh, error);
+	int result;
+
+	if (netaddr_is_wildcard(&device->identity.bound)) {
+		device->caps.why_no_names =
+			verbs->port.is_roce ? "the port's interface has no usable IP address"
+					    : "the port has no IP address (IPoIB)";
+		return 0;
+	}
+	result = cm_open(&verbs->cm, &device->identity.bound, &record, verbs->port.needs_grh,
+			 &device->caps.why_no_names);
+	device->caps.resolves_names = result == 0;
+	if (result == -EADDRINUSE)
+		return error_set(error, result,
+				 "the RDMA port %s is in use. Choose another, or 0 for a free one.",
+				 netaddr_text(&device->identity.bound).text);
+	if (verbs_is_shortage(result))
+		return error_set(error, result, "cannot open the RDMA connection manager: %s",
+				 error_text(result));
+	return 0;
+}
+
+static int open_parts(struct verbs_state *verbs, struct udg_error *error)
+{
+	struct device *device = &verbs->device;
+	int result = open_cm(verbs, error);
 
 	if (result < 0)
 		return result;
@@ -318,9 +350,9 @@ static int open_parts(struct verbs_state *verbs, struct udg_error *error)
 	if (result == 0)
 		result = verbs_aim_self_path(verbs, &verbs->port);
 	if (result < 0)
-		return error_set(error, result, "cannot set up %s port %u: %s. See %s.",
-				 device->identity.name, verbs->port.number, error_text(result),
-				 result == -EMFILE ? "`ulimit -n`" : "the kernel's log");
+		return error_set(error, result,
+				 "cannot set up %s port %u: %s. See the kernel's log.",
+				 device->identity.name, verbs->port.number, error_text(result));
 	verbs_publish_identity(verbs);
 	return 0;
 }
@@ -346,6 +378,10 @@ int verbs_device_open(const struct device_config *config, struct device **device
 		describe(verbs, config);
 		result = open_parts(verbs, error);
 	}
+	if (verbs_lacks_descriptors(result))
+		error_format(error,
+			     "cannot open an RDMA device: %s. Raise the limit with `ulimit -n`.",
+			     error_text(result));
 	if (result == 0)
 		*device = &verbs->device;
 	else
