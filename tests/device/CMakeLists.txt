@@ -11,6 +11,6 @@ udgram_guest_test(device_contract_verbs $<TARGET_FILE:device_contract>)
 
 udgram_suite(udp_device udp_test.c kernel.c)
 target_link_libraries(udp_device PRIVATE device_rig)
-foreach(call sendto sendmsg sendmmsg recvmsg recvmmsg epoll_ctl)
+foreach(call sendto sendmsg sendmmsg recvmsg recvmmsg epoll_ctl getsockopt)
   target_link_options(udp_device PRIVATE LINKER:--wrap=${call})
 endforeach()

@@ -1,6 +1,7 @@
 #include "tests/device/kernel.h"
 
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -80,4 +81,14 @@ WRAPS(int, epoll_ctl, int epoll_fd, int operation, int fd, struct epoll_event *e
 {
 	kernel.epoll_ctl_calls++;
 	return __real_epoll_ctl(epoll_fd, operation, fd, event);
+}
+
+WRAPS(int, getsockopt, int fd, int level, int option, void *value, socklen_t *length)
+{
+	const int result = __real_getsockopt(fd, level, option, value, length);
+	uint32_t *memory = value;
+
+	if (result == 0 && kernel.send_room && level == SOL_SOCKET && option == SO_MEMINFO)
+		memory[SK_MEMINFO_WMEM_ALLOC] = memory[SK_MEMINFO_SNDBUF] - kernel.send_room;
+	return result;
 }

@@ -17,6 +17,7 @@ struct kernel {
 	int segment_error;   /* the errno for a GSO send of more than `max_segments` */
 	uint32_t max_segments;
 	uint32_t segment_refusals;
+	uint32_t send_room; /* bytes free in a socket's send buffer; zero for the truth */
 };
 
 extern struct kernel kernel;

@@ -125,6 +125,19 @@ RIG_TEST(a_send_that_meets_a_full_socket_waits_and_is_woken)
 	CHECK(rig_wakes(a, TEST_PATIENCE_MS));
 }
 
+RIG_TEST(a_train_is_cut_to_the_room_in_the_socket)
+{
+	open_pair(NULL);
+	kernel.send_room = 8192;
+	rig_post(a, path, 32, 1000);
+	check_all_arrive_in_order();
+	CHECK_EQ(b->train_count, 8);
+	kernel.send_room = 0;
+	rig_post(a, path, 32, 1000);
+	check_all_arrive_in_order();
+	CHECK_EQ(b->train_count, 9);
+}
+
 RIG_TEST(a_drain_flushes_what_waits_and_the_depth_is_a_bound)
 {
 	int error = 0;

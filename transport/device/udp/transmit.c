@@ -1,12 +1,15 @@
 #include "transport/device/udp/transmit.h"
 
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <poll.h>
 #include <string.h>
 
 /* Older kernels take only this many, and nothing but a refusal tells them apart. */
 #define SEGMENTS_MAX_OLD 64u
+/* About what the kernel charges a socket for a segment, beside its payload. */
+#define SEGMENT_OVERHEAD 1024u
 #define PACKET_IOVECS_MAX (1 + DEVICE_GATHER_MAX)
 
 void udp_transmitter_init(struct udp_transmitter *transmitter)
@@ -87,6 +90,48 @@ static bool has_iovecs(const struct udp_transmitter *transmitter, size_t also_ta
 	return transmitter->iovec_count + also_taken + PACKET_IOVECS_MAX <= UDP_TRANSMIT_IOVECS;
 }
 
+static uint32_t longest_train(const struct udp_transmitter *transmitter,
+			      const struct tx_desc *first, uint32_t count)
+{
+	const struct udp_path *path = first->path->handle;
+	const uint32_t stride = packet_length(first);
+
+	if (!path->segments || stride == 0)
+		return 1;
+	return MIN(MIN(count, transmitter->max_segments), UDP_TRAIN_BYTES_MAX / stride);
+}
+
+/*
+ * The kernel takes a whole train if one byte is free, and then nothing until the excess has left.
+ * On a slow link that pause would look like a stall, so a train is cut to the room that there is.
+ */
+static uint32_t train_that_fits(const struct udp_transmitter *transmitter, uint32_t stride)
+{
+	return MAX(transmitter->room / (stride + SEGMENT_OVERHEAD), 1);
+}
+
+static bool must_measure_room(const struct udp_transmitter *transmitter,
+			      const struct tx_desc *first, uint32_t count)
+{
+	return longest_train(transmitter, first, count) >
+	       train_that_fits(transmitter, packet_length(first));
+}
+
+static void measure_room(struct udp_transmitter *transmitter, int fd)
+{
+	uint32_t memory[SK_MEMINFO_VARS] = { [SK_MEMINFO_SNDBUF] = UINT32_MAX };
+	socklen_t length = sizeof(memory);
+
+	(void)getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &length);
+	transmitter->room = memory[SK_MEMINFO_SNDBUF] -
+			    MIN(memory[SK_MEMINFO_WMEM_ALLOC], memory[SK_MEMINFO_SNDBUF]);
+}
+
+static void use_room(struct udp_transmitter *transmitter, uint32_t packets, uint32_t stride)
+{
+	transmitter->room -= MIN(transmitter->room, packets * (stride + SEGMENT_OVERHEAD));
+}
+
 /* One message: packets of one size to one path, and perhaps a shorter one to end them. */
 static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 			    const struct tx_desc *descs, uint32_t count)
@@ -94,11 +139,10 @@ static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 	struct udp_path *path = descs[0].path->handle;
 	struct msghdr *message = &transmitter->messages[index].msg_hdr;
 	const uint32_t stride = packet_length(&descs[0]);
-	uint32_t max = 1;
+	uint32_t max =
+		MIN(longest_train(transmitter, descs, count), train_that_fits(transmitter, stride));
 	uint32_t taken;
 
-	if (path->segments && stride > 0)
-		max = MIN(MIN(count, transmitter->max_segments), UDP_TRAIN_BYTES_MAX / stride);
 	*message = (struct msghdr){ .msg_name = &path->to,
 				    .msg_namelen = path->to_length,
 				    .msg_iov = &transmitter->iovecs[transmitter->iovec_count] };
@@ -117,6 +161,7 @@ static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 		set_segment_size(message, &transmitter->controls[index], (uint16_t)stride);
 	transmitter->iovec_count += (uint32_t)message->msg_iovlen;
 	transmitter->packet_counts[index] = taken;
+	use_room(transmitter, taken, stride);
 	return taken;
 }
 
@@ -127,11 +172,14 @@ static int send_trains(struct udp_transmitter *transmitter, int fd, const struct
 	uint32_t packets = 0;
 	int sent;
 
+	if (must_measure_room(transmitter, descs, count))
+		measure_room(transmitter, fd);
 	transmitter->iovec_count = 0;
 	do {
 		packets += build_train(transmitter, trains++, &descs[packets], count - packets);
 	} while (packets < count && descs[packets].path->handle && trains < UDP_TRANSMIT_MESSAGES &&
-		 has_iovecs(transmitter, 0));
+		 has_iovecs(transmitter, 0) &&
+		 !must_measure_room(transmitter, &descs[packets], count - packets));
 
 	if (trains == 1)
 		sent = sendmsg(fd, &transmitter->messages[0].msg_hdr, 0) < 0 ? -1 : 1;
@@ -178,6 +226,7 @@ int udp_transmit(struct udp_transmitter *transmitter, int fd, const struct tx_de
 	if (unlikely(!path))
 		return probe(fd);
 	if (count == 1 && !(descs[0].flags & TX_GATHER)) {
+		use_room(transmitter, 1, descs[0].length);
 		if (sendto(fd, descs[0].data, descs[0].length, 0, &path->to.any, path->to_length) <
 		    0)
 			return is_fabric_loss(errno) ? 1 : -errno;

@@ -16,9 +16,10 @@ struct udp_segment_control {
 	alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(sizeof(uint16_t))];
 };
 
-/* All but `max_segments` is scratch space for one call. */
+/* All but `max_segments` and `room` is scratch space for one call. */
 struct udp_transmitter {
 	uint32_t max_segments;
+	uint32_t room; /* bytes that the socket's buffer is known to have free */
 	uint32_t iovec_count;
 	uint32_t packet_counts[UDP_TRANSMIT_MESSAGES];
 	struct mmsghdr messages[UDP_TRANSMIT_MESSAGES];
