@@ -18,7 +18,7 @@ static const struct verbs_quirks table[] = {
 	{ .vendor_id = 0x14e4, .max_inline = 96 },
 	/* irdma: irdma_modify_qp_roce() in drivers/infiniband/hw/irdma refuses INIT once used. */
 	{ .vendor_id = 0x8086, .cannot_reset = true },
-	/* hns: providers/hns/hns_roce_u_hw_v2.c, up to rdma-core 55. */
+	/* hns: until "libhns: Fix missing fields for SRQ WC" (65a7ce99c), in rdma-core 56. */
 	{ .vendor_id = 0x19e5, .srq_loses_source = true },
 };
 
