@@ -28,11 +28,29 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int callers; /* threads that hold the lock or wait for it, bar the engine's */
 static struct process *process;
+static _Thread_local bool held;
+
+static void acquire(void)
+{
+	held = true;
+	pthread_mutex_lock(&lock);
+}
+
+static void release(void)
+{
+	pthread_mutex_unlock(&lock);
+	held = false;
+}
+
+bool engine_is_held(void)
+{
+	return held;
+}
 
 void engine_lock(void)
 {
 	callers++;
-	pthread_mutex_lock(&lock);
+	acquire();
 	if (process)
 		symptoms_update();
 }
@@ -41,7 +59,7 @@ void engine_unlock(void)
 {
 	struct process *sleeper = process;
 
-	pthread_mutex_unlock(&lock);
+	release();
 	if (--callers == 0 && sleeper)
 		fabric_wake(sleeper);
 }
@@ -116,9 +134,9 @@ static void *run(void *argument)
 		if (self->asleep != naps)
 			self->asleep = naps;
 		if (!callers) {
-			pthread_mutex_lock(&lock);
+			acquire();
 			worked = run_once(BATCH);
-			pthread_mutex_unlock(&lock);
+			release();
 		}
 		if (worked)
 			worked_ns = fabric_now_ns();

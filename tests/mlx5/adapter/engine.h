@@ -8,6 +8,10 @@
 void engine_lock(void);
 void engine_unlock(void);
 
+/* A sanitizer's report or a signal handler can enter the model on a thread that is already in it.
+ */
+bool engine_is_held(void);
+
 /* The rest need the lock. Starting twice is harmless. */
 bool engine_start(void);
 

@@ -76,7 +76,7 @@ static void watch_for_fork(void)
 /* An adapter would have sent what was posted just before exit(). */
 __attribute__((destructor)) static void finish_sends(void)
 {
-	if (!open_count)
+	if (!open_count || engine_is_held())
 		return;
 	engine_lock();
 	engine_catch_up();
@@ -196,7 +196,7 @@ void file_unmapping(const void *start, size_t length)
 {
 	const uintptr_t from = (uintptr_t)start, page_bytes = (uintptr_t)getpagesize();
 
-	if (!open_count)
+	if (!open_count || engine_is_held())
 		return;
 	engine_lock();
 	memory_unmapping(from, from + (length + page_bytes - 1) / page_bytes * page_bytes);

@@ -29,7 +29,7 @@
 /* Declares `next` as the definition that this library hides: a sanitizer's, or libc's. */
 #define FIND_NEXT(name)                                                                            \
 	static void *_Atomic cache;                                                                \
-	void *const symbol = cache ? cache : (cache = dlsym(RTLD_NEXT, #name));                    \
+	void *const symbol = find_next(&cache, #name);                                             \
 	__typeof__(name) *next;                                                                    \
 	memcpy(&next, &symbol, sizeof(next))
 
@@ -56,6 +56,13 @@ __attribute__((constructor)) static void follow_owner(void)
 {
 	note_owner();
 	pthread_atfork(NULL, NULL, note_owner);
+}
+
+static void *find_next(void *_Atomic *cache, const char *name)
+{
+	if (!*cache)
+		*cache = dlsym(RTLD_NEXT, name);
+	return *cache;
 }
 
 static int fail_with(int error)
