@@ -26,3 +26,6 @@ target_link_libraries(mlx5-ctl PRIVATE mlx5_control)
 add_dependencies(mlx5_model mlx5-ctl)
 
 add_subdirectory(tests)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_subdirectory(direct)
+endif()

@@ -272,6 +272,8 @@ struct device_identity {
 	uint32_t interface; /* the index of the one that has the port or the address, or zero */
 	uint16_t pkey;
 	bool needs_grh;
+	bool is_direct;		  /* the current queues bypass the provider */
+	const char *failed_proof; /* why start() gave that path up, as static text; or NULL */
 };
 
 struct device {
@@ -320,6 +322,10 @@ struct device_ops {
 	/* Consumes what made wake_fd readable, and returns the wake_flags that fired. */
 	uint32_t (*take_wakeups)(struct device *device);
 	bool (*next_event)(struct device *device, struct device_event *event);
+	/* Reads the adapter's rings, while a signalled send is overdue. It may be NULL. */
+	struct udg_adapter_state (*inspect)(struct device *device);
+	/* Called only while identity.is_direct. Every later rebuild() takes the provider's path. */
+	void (*distrust_direct)(struct device *device);
 
 	/*
 	 * Finds the queue pair behind `name`. Returns 1 with *route filled, or 0 if a RESOLVED

@@ -38,6 +38,7 @@ static struct udg_info describe(const struct udg_endpoint *endpoint, const struc
 		.max_held = endpoint->holds.limit,
 		.max_peers = config->max_peers,
 		.stall_timeout_ms = config->stall_timeout_ms,
+		.direct = device->identity.is_direct,
 		.shared_receive_queue = device->limits.shared_receive_queue,
 		.faults_enabled = endpoint->faults != NULL,
 		.locked_bytes = device->caps.pins_memory ? rail_arena(rail)->length : 0,

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <udgram.h>
 
+#include "transport/device/adapter_text.h"
 #include "transport/evidence/quote.h"
 #include "transport/support/clock.h"
 #include "transport/support/sized.h"
@@ -80,6 +81,8 @@ static void print_text(struct text *text, const struct udg_report *report)
 	if (report->error_status || report->vendor_err)
 		text_printf(text, "  failed send: status %u, vendor error 0x%x\n",
 			    report->error_status, report->vendor_err);
+	if (report->cause == UDG_CAUSE_STALL)
+		text_printf(text, "  adapter:     %s\n", adapter_text(&report->adapter).text);
 	text_printf(text, "  direct poll: found %u completion%s\n", report->polled,
 		    report->polled == 1 ? "" : "s");
 	text_printf(text, "  probe:       %s\n",
@@ -124,6 +127,28 @@ static void json_entry(struct text *text, const struct udg_flight_entry *entry)
 	text_printf(text, "}");
 }
 
+static void json_adapter(struct text *text, const struct udg_adapter_state *state)
+{
+	static const char *const findings[] = {
+		[UDG_FINDING_NONE] = "cannot-show",
+		[UDG_FINDING_HARDWARE_OWNS_CQE] = "hardware-owns-cqe",
+		[UDG_FINDING_CQE_MISSED] = "cqe-missed",
+		[UDG_FINDING_DOORBELL_NOT_RUNG] = "doorbell-not-rung",
+	};
+	const enum udg_finding finding =
+		state->finding > UDG_FINDING_DOORBELL_NOT_RUNG ? UDG_FINDING_NONE : state->finding;
+
+	text_printf(text, ", \"adapter\": {\"finding\": \"%s\"", findings[finding]);
+	if (finding != UDG_FINDING_NONE) {
+		json_number(text, "cq_consumer_index", state->cq_consumer_index);
+		json_number(text, "cq_size", state->cq_size);
+		json_number(text, "cqe_owner_bit", state->cqe_owner_bit);
+		json_number(text, "cqe_opcode", state->cqe_opcode);
+		json_number(text, "doorbell_counter", state->doorbell_counter);
+	}
+	text_printf(text, "}");
+}
+
 static void print_json(struct text *text, const struct udg_report *report)
 {
 	text_printf(text, "{\"version\": %d", REPORT_JSON_VERSION);
@@ -148,6 +173,8 @@ static void print_json(struct text *text, const struct udg_report *report)
 	json_number(text, "polled", report->polled);
 	json_string(text, "probe",
 		    report->probe == UDG_PROBE_UNANSWERED ? "unanswered" : "not-needed");
+	if (report->cause == UDG_CAUSE_STALL)
+		json_adapter(text, &report->adapter);
 	text_printf(text, ", \"history\": [");
 	for (uint32_t i = 0; i < report->history_count; i++) {
 		text_printf(text, "%s", i ? ", " : "");

@@ -197,14 +197,15 @@ enum udg_backend {
 UDG_API const char *udg_backend_name(enum udg_backend backend);
 
 enum udg_config_flags {
-	UDG_RAW = 1 << 0,	    /* no header: one message is one packet, to any UD program */
-	UDG_COALESCE = 1 << 1,	    /* small messages that wait for one peer share a packet */
-	UDG_NO_RECOVERY = 1 << 2,   /* report faults and take no step */
-	UDG_NO_SRQ = 1 << 3,	    /* verbs: post receives to the QP's own queue */
-	UDG_NO_INLINE = 1 << 4,	    /* verbs: never send inline */
-	UDG_NO_OFFLOAD = 1 << 5,    /* udp: use neither GSO nor GRO */
-	UDG_USE_GID_INDEX = 1 << 6, /* gid_index is set */
-	UDG_USE_PKEY_INDEX = 1 << 7 /* pkey_index is set */
+	UDG_RAW = 1 << 0,	     /* no header: one message is one packet, to any UD program */
+	UDG_COALESCE = 1 << 1,	     /* small messages that wait for one peer share a packet */
+	UDG_NO_RECOVERY = 1 << 2,    /* report faults and take no step */
+	UDG_NO_SRQ = 1 << 3,	     /* verbs: post receives to the QP's own queue */
+	UDG_NO_INLINE = 1 << 4,	     /* verbs: never send inline */
+	UDG_NO_OFFLOAD = 1 << 5,     /* udp: use neither GSO nor GRO */
+	UDG_USE_GID_INDEX = 1 << 6,  /* gid_index is set */
+	UDG_USE_PKEY_INDEX = 1 << 7, /* pkey_index is set */
+	UDG_NO_DIRECT = 1 << 8	     /* mlx5: leave WQEs and CQEs to the provider */
 };
 
 enum udg_log_level {
@@ -353,6 +354,8 @@ struct udg_info {
 	uint32_t registration_count;
 	uint64_t registration_bytes;
 	uint64_t locked_bytes; /* pinned for the endpoint's own rings */
+	uint32_t direct;       /* 1 while the library itself writes mlx5 WQEs and reads CQEs */
+	uint32_t reserved;
 };
 
 UDG_API int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *info);
@@ -579,6 +582,25 @@ enum udg_probe_result {
 	UDG_PROBE_UNANSWERED
 };
 
+/* Why a stalled queue gave no completion. */
+enum udg_finding {
+	UDG_FINDING_NONE, /* the fault was no stall, or the provider cannot show this */
+	UDG_FINDING_HARDWARE_OWNS_CQE,
+	UDG_FINDING_CQE_MISSED,	      /* a CQE is ready, and the poll did not return it */
+	UDG_FINDING_DOORBELL_NOT_RUNG /* the adapter was not told of the send that is awaited */
+};
+
+/* An mlx5 adapter's rings at the moment of a stall. It is all zero with UDG_FINDING_NONE. */
+struct udg_adapter_state {
+	enum udg_finding finding;
+	uint32_t cq_consumer_index; /* of the send CQ, modulo 2^24 */
+	uint32_t cq_size;
+	/* Of the CQE at that index. Software owns it if the bit equals index / size % 2. */
+	uint32_t cqe_owner_bit;
+	uint32_t cqe_opcode;	   /* 15 if the adapter has never written the entry */
+	uint32_t doorbell_counter; /* 64-byte blocks posted to the send queue, modulo 2^16 */
+};
+
 /* What the endpoint saw at its most recent fault. Pointers last until it next runs. */
 struct udg_report {
 	uint32_t size;
@@ -604,6 +626,7 @@ struct udg_report {
 	/* Of the failed send that led to the fault; both zero if there was none. */
 	uint32_t error_status; /* an enum ibv_wc_status on verbs, an errno on udp */
 	uint32_t vendor_err;
+	struct udg_adapter_state adapter;
 };
 
 enum udg_format {

@@ -24,6 +24,11 @@ if(NOT udgram_gid_table_call)
     "${UDGRAM_IBVERBS_INCLUDE_DIR} is older: it has no ibv_query_gid_table(). Install a newer "
     "libibverbs-dev (Debian, Ubuntu) or rdma-core-devel (Fedora, RHEL).")
 endif()
+# Only libmlx5's header: the library looks for the provider at run time.
+if(NOT EXISTS "${UDGRAM_IBVERBS_INCLUDE_DIR}/infiniband/mlx5dv.h")
+  message(FATAL_ERROR "infiniband/mlx5dv.h is missing from ${UDGRAM_IBVERBS_INCLUDE_DIR}. Install "
+    "a libibverbs-dev (Debian, Ubuntu) or rdma-core-devel (Fedora, RHEL) that has it.")
+endif()
 udgram_require(rdmacm rdma/rdma_cma.h librdmacm-dev rdma-core-devel)
 udgram_require(ev ev.h libev-dev libev-devel)
 

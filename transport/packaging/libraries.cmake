@@ -13,7 +13,7 @@ add_library(udgram_objects_usage INTERFACE)
 target_include_directories(udgram_objects_usage INTERFACE . transport/include
   ${UDGRAM_EV_INCLUDE_DIR})
 target_link_libraries(udgram_objects_usage INTERFACE
-  udgram::rdmacm udgram::ibverbs Threads::Threads)
+  udgram::rdmacm udgram::ibverbs Threads::Threads ${CMAKE_DL_LIBS})
 
 function(udgram_compile_library target)
   target_sources(${target} PRIVATE ${library_sources})
@@ -76,7 +76,8 @@ add_library(udgram::static ALIAS udgram_static)
 target_include_directories(udgram_static INTERFACE ${public_include})
 target_link_libraries(udgram_static INTERFACE
   $<BUILD_INTERFACE:${UDGRAM_RDMACM_LIBRARY}> $<INSTALL_INTERFACE:-lrdmacm>
-  $<BUILD_INTERFACE:${UDGRAM_IBVERBS_LIBRARY}> $<INSTALL_INTERFACE:-libverbs> -pthread)
+  $<BUILD_INTERFACE:${UDGRAM_IBVERBS_LIBRARY}> $<INSTALL_INTERFACE:-libverbs> -pthread
+  ${CMAKE_DL_LIBS})
 set_target_properties(udgram_static PROPERTIES
   OUTPUT_NAME udgram EXPORT_NAME static LINKER_LANGUAGE C)
 

@@ -1,8 +1,10 @@
 #include "transport/rail/incident.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "transport/context/event.h"
+#include "transport/device/adapter_text.h"
 
 static const char *const qp_state_names[] = {
 	[QP_STATE_READY] = "RTS", [QP_STATE_PAUSED] = "SQD",  [QP_STATE_SEND_ERROR] = "SQE",
@@ -66,6 +68,12 @@ static void copy_history(struct incident *incident, const struct recorder *recor
 	}
 }
 
+void incident_inspect(struct incident *incident, struct device *device)
+{
+	if (device->ops->inspect)
+		incident->adapter = device->ops->inspect(device);
+}
+
 void incident_note_state(struct incident *incident, const struct device_state *state)
 {
 	incident->report.qp_state = qp_state_names[state->qp];
@@ -94,6 +102,8 @@ void incident_open(struct incident *incident, enum udg_cause cause,
 		.vendor_err = ring->vendor_err,
 		.probe = tx_probe_outstanding(ring) ? UDG_PROBE_UNANSWERED : UDG_PROBE_NOT_NEEDED,
 	};
+	if (cause == UDG_CAUSE_STALL)
+		incident->report.adapter = incident->adapter;
 	if (state)
 		incident_note_state(incident, state);
 	memcpy(incident->report.device, identity->name, sizeof(incident->report.device));
@@ -116,6 +126,7 @@ void incident_step(struct incident *incident, enum udg_step step, const char *wh
 {
 	struct udg_report *report = &incident->report;
 	const bool was_foretold = incident->step_is_foretold && step == report->step;
+	char adapter[sizeof(struct adapter_text) + 2] = "";
 
 	incident->step_is_foretold = false;
 	if (was_foretold)
@@ -130,13 +141,16 @@ void incident_step(struct incident *incident, enum udg_step step, const char *wh
 		return;
 	}
 	incident->announced = true;
+	if (report->adapter.finding != UDG_FINDING_NONE)
+		(void)snprintf(adapter, sizeof(adapter), "; %s",
+			       adapter_text(&report->adapter).text);
 	event_post(incident->ring->context, event_of(report, UDG_EVENT_FAULT), LOG_WATCHDOG,
 		   step == UDG_STEP_POLL ? UDG_LOG_INFO : UDG_LOG_WARN,
-		   "%s: %s (%u of %u outstanding, none done for %.0f ms, QP %s, port %s); %s%s%s",
+		   "%s: %s (%u of %u outstanding, none done for %.0f ms, QP %s, port %s%s); %s%s%s",
 		   report->device, cause_texts[report->cause],
 		   (uint32_t)(report->head - report->tail), report->tx_depth,
-		   to_ms(report->detect_ns), report->qp_state, report->port_state, step_texts[step],
-		   why ? ": " : "", why ? why : "");
+		   to_ms(report->detect_ns), report->qp_state, report->port_state, adapter,
+		   step_texts[step], why ? ": " : "", why ? why : "");
 }
 
 void incident_foretell_step(struct incident *incident, enum udg_step step, const char *why)

@@ -8,9 +8,13 @@ struct incident {
 	struct tx_ring *ring;
 	bool announced; /* its FAULT event is out, so the next step is a STEP event */
 	bool step_is_foretold;
+	struct udg_adapter_state adapter; /* as of the watchdog's latest verdict of a stall */
 	struct udg_report report;
 	struct udg_flight_entry history[RECORDER_CAPACITY];
 };
+
+/* Reads the adapter's rings, straight after the poll that has found the queue stalled. */
+void incident_inspect(struct incident *incident, struct device *device);
 
 /*
  * Takes the report, before any step disturbs the queue. `state` is NULL if the device has not

@@ -49,6 +49,26 @@ int qp_reset(struct queue_pair *qp)
 	return 0;
 }
 
+bool qp_must_leave_direct(struct queue_pair *qp, bool has_stalled)
+{
+	struct device *device = qp_device(qp);
+	uint32_t *flags = &qp->opener.order.device.flags;
+
+	if (!device || !device->identity.is_direct)
+		return false;
+	if (!(*flags & UDG_NO_DIRECT) &&
+	    (qp->ring->failures || (has_stalled && qp->direct_has_stalled))) {
+		log_warn(&qp->ring->context->log, LOG_DEVICE,
+			 "%s: leaving the direct path for the provider's, after %s",
+			 device->identity.name,
+			 qp->ring->failures ? "a send error" : "a second stall");
+		*flags |= UDG_NO_DIRECT; /* so that it outlasts a reopen */
+		device->ops->distrust_direct(device);
+	}
+	qp->direct_has_stalled |= has_stalled;
+	return *flags & UDG_NO_DIRECT;
+}
+
 static void drop_next_store(struct queue_pair *qp)
 {
 	if (qp->next_store)
@@ -107,6 +127,10 @@ static void pass_on_warnings(const struct domain *domain, struct log *log)
 {
 	if (domain->arena.warning.message[0])
 		log_warn(log, LOG_MEMORY, "%s", domain->arena.warning.message);
+	if (domain->device->identity.failed_proof)
+		log_warn(log, LOG_DEVICE,
+			 "%s: the direct path failed its proof (%s); using the provider's",
+			 domain->device->identity.name, domain->device->identity.failed_proof);
 	if (domain->device->note.message[0])
 		log_info(log, LOG_DEVICE, "%s", domain->device->note.message);
 }
@@ -136,6 +160,8 @@ int qp_finish_open(struct queue_pair *qp)
 	opener->domain = NULL;
 	qp->domain = domain;
 	pass_on_warnings(domain, &ring->context->log);
+	if (domain->device->identity.failed_proof)
+		opener->order.device.flags |= UDG_NO_DIRECT;
 	opener_fix_order(opener, domain);
 	tx_ring_use_store(ring, store);
 	if (is_first) {

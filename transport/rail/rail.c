@@ -157,6 +157,7 @@ static void act_on(struct rail *rail, const struct sighting *sighting)
 		rail_probe_tail(rail);
 		break;
 	case WATCHDOG_STALL:
+		incident_inspect(&rail->incident, qp_device(&rail->qp));
 		diagnosis_note_stall(&rail->recovery.diagnosis);
 		break;
 	}

@@ -131,6 +131,8 @@ static void drop_device(struct recovery *recovery)
 
 static void take_step(struct recovery *recovery, enum remedy remedy, const char *why)
 {
+	if (qp_must_leave_direct(recovery->qp, recovery->diagnosis.evidence.stalled))
+		remedy = MAX(remedy, REMEDY_REBUILD);
 	incident_step(recovery->incident, step_for(recovery, remedy), why);
 	if (remedy == REMEDY_REOPEN) {
 		recovery->diagnosis.evidence.device_lost = true;

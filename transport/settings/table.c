@@ -70,6 +70,7 @@ const struct setting setting_table[] = {
 	{ FLAG(no_recovery, UDG_NO_RECOVERY) },
 	{ FLAG(no_srq, UDG_NO_SRQ) },
 	{ FLAG(no_inline, UDG_NO_INLINE) },
+	{ FLAG(no_direct, UDG_NO_DIRECT) },
 	{ FLAG(no_offload, UDG_NO_OFFLOAD) },
 	{ 0 },
 };

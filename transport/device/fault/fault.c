@@ -273,7 +273,26 @@ static void fault_destroy(struct device *device)
 	free(fault);
 }
 
+/* While the wrapper hides completions, the adapter's rings would tell another story. */
+static struct udg_adapter_state inspect(struct device *device)
+{
+	struct fault_device *fault = to_fault(device);
+
+	if (!fault->inner->ops->inspect || fault_device_holds_cqes(fault))
+		return (struct udg_adapter_state){ .finding = UDG_FINDING_NONE };
+	return fault->inner->ops->inspect(fault->inner);
+}
+
+static void distrust_direct(struct device *device)
+{
+	struct device *inner = to_fault(device)->inner;
+
+	inner->ops->distrust_direct(inner);
+}
+
 static const struct device_ops fault_ops = {
+	.inspect = inspect,
+	.distrust_direct = distrust_direct,
 	.start = fault_start,
 	.post_send = fault_post_send,
 	.poll_send = fault_poll_send,

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "transport/device/verbs/direct.h"
 #include "transport/device/verbs/result.h"
 
 static int watch(int epoll_fd, int fd)
@@ -94,18 +95,27 @@ static void check_read_error(struct verbs_state *verbs)
 		verbs_raise(verbs, DEVICE_EVENT_FATAL);
 }
 
+static int arm_cq(const struct verbs_queues *queues, struct ibv_cq *cq, struct cq_ring *ring)
+{
+	if (!queues->is_direct)
+		return verbs_result(ibv_req_notify_cq(cq, 0));
+	direct_arm(ring);
+	return 0;
+}
+
 int verbs_arm(struct device *device, uint32_t wake_flags)
 {
 	struct verbs_state *verbs = verbs_of(device);
+	struct verbs_queues *queues = &verbs->queues;
 	int result = 0;
 
 	verbs->events.armed |= wake_flags;
 	if (verbs_queues_are_away(verbs))
 		return 0;
 	if (wake_flags & WAKE_RECEIVE)
-		result = verbs_result(ibv_req_notify_cq(verbs->queues.receive_cq, 0));
+		result = arm_cq(queues, queues->receive_cq, &queues->rings.receive_cq);
 	if (result == 0 && (wake_flags & WAKE_SEND))
-		result = verbs_result(ibv_req_notify_cq(verbs->queues.send_cq, 0));
+		result = arm_cq(queues, queues->send_cq, &queues->rings.send_cq);
 	return result;
 }
 
@@ -117,10 +127,13 @@ uint32_t verbs_take_wakeups(struct device *device)
 	void *context;
 
 	while (ibv_get_cq_event(verbs->domain.channel, &cq, &context) == 0) {
-		if (cq == verbs->queues.receive_cq)
+		if (cq == verbs->queues.receive_cq) {
 			fired |= WAKE_RECEIVE;
-		else if (cq == verbs->queues.send_cq)
+			verbs->queues.rings.receive_cq.wakeups++;
+		} else if (cq == verbs->queues.send_cq) {
 			fired |= WAKE_SEND;
+			verbs->queues.rings.send_cq.wakeups++;
+		}
 		/* It is acknowledged at once, as a parked CQ's destruction may be waiting. */
 		ibv_ack_cq_events(cq, 1);
 	}

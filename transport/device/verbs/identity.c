@@ -42,6 +42,7 @@ void verbs_publish_identity(struct verbs_state *verbs)
 	identity->pkey_index = verbs->port.pkey_index;
 	identity->pkey = verbs->port.pkey;
 	identity->fabric = fabric_of(&verbs->port);
+	identity->is_direct = verbs->queues.is_direct;
 	identity->needs_grh = verbs->port.needs_grh;
 	identity->interface =
 		verbs->port.is_roce ? verbs->port.gid.ndev_ifindex : verbs->port.interface;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "transport/device/verbs/command.h"
+#include "transport/device/verbs/direct.h"
 #include "transport/device/verbs/events.h"
 #include "transport/device/verbs/identity.h"
 #include "transport/device/verbs/result.h"
@@ -137,7 +138,7 @@ static void empty_send_cq(struct verbs_state *verbs)
 {
 	struct tx_completion completions[32];
 
-	while (verbs_sender_poll(verbs->queues.send_cq, completions, ARRAY_SIZE(completions)) > 0)
+	while (verbs_poll_send(&verbs->queues, completions, ARRAY_SIZE(completions)) > 0)
 		continue;
 }
 
@@ -151,12 +152,25 @@ static void collect_slots(struct verbs_state *verbs)
 		verbs->recovery.srq_is_suspect = true;
 }
 
+/*
+ * libmlx5 does not purge a CQ whose ring we have opened. Polling what is left there moves the
+ * provider's tail past its head, which RESET has just zeroed, so a second RESET puts that right.
+ */
+static int purge_opened_send_cq(struct verbs_state *verbs)
+{
+	empty_send_cq(verbs);
+	mlx5_rings_restart(&verbs->queues.rings);
+	return verbs->queues.is_direct ? 0 : verbs_qp_move(verbs->queues.qp, IBV_QPS_RESET);
+}
+
 static int run_reset(struct verbs_state *verbs)
 {
 	struct ibv_qp *qp = verbs->queues.qp;
 	int result = verbs_qp_move(qp, IBV_QPS_RESET);
 
 	verbs->command.reached_reset = result == 0;
+	if (result == 0 && verbs->queues.rings.open)
+		result = purge_opened_send_cq(verbs);
 	if (result < 0)
 		return result;
 	verbs_detach_all(&verbs->attachments, qp);
@@ -204,7 +218,8 @@ int verbs_reset(struct device *device)
 /* The SRQ and its slots carry over if we know just which slots the old QP took from it. */
 static struct verbs_srq *srq_to_keep(struct verbs_state *verbs)
 {
-	if (verbs->recovery.phase != VERBS_DRAINED || verbs->recovery.srq_is_suspect)
+	if (verbs->recovery.phase != VERBS_DRAINED || verbs->recovery.srq_is_suspect ||
+	    (verbs->queues.is_direct && !verbs->domain.allows_direct))
 		return NULL;
 	return verbs_receiver_discard(&verbs->receiver) ? verbs->queues.srq : NULL;
 }

@@ -77,6 +77,7 @@ static void srq_put(struct verbs_srq *srq)
 {
 	if (srq && atomic_fetch_sub(&srq->users, 1) == 1) {
 		ibv_destroy_srq(srq->handle);
+		free(srq->ring.slots);
 		free(srq);
 	}
 }
@@ -85,7 +86,7 @@ static void srq_put(struct verbs_srq *srq)
 static int srq_create(struct ibv_pd *pd, uint32_t *depth, struct verbs_srq **created)
 {
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = *depth, .max_sge = 1 } };
-	struct verbs_srq *srq = malloc(sizeof(*srq));
+	struct verbs_srq *srq = calloc(1, sizeof(*srq));
 
 	if (!srq)
 		return -ENOMEM;
@@ -106,13 +107,37 @@ static int srq_create(struct ibv_pd *pd, uint32_t *depth, struct verbs_srq **cre
 	return 0;
 }
 
+/*
+ * Only one thread at a time posts or polls: a command that resets or destroys the queues has them
+ * to itself. Each of these is optional, and the number of thread domains is limited.
+ */
+static void shed_locks(struct verbs_queues *queues, const struct verbs_domain *domain,
+		       const struct queue_limits *limits)
+{
+	struct ibv_context *context = domain->pd->context;
+	struct ibv_cq_init_attr_ex cq = { .cqe = limits->tx_depth,
+					  .channel = domain->channel,
+					  .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+					  .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED };
+	struct ibv_parent_domain_init_attr parent = {
+		.pd = domain->pd, .td = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 })
+	};
+
+	queues->thread_domain = parent.td;
+	if (parent.td)
+		queues->parent_domain = ibv_alloc_parent_domain(context, &parent);
+	queues->lockless_send_cq = ibv_create_cq_ex(context, &cq);
+}
+
 /* A flush completes unsignalled sends too, so each CQ has an entry for every work request. */
 static int create_cqs(struct verbs_queues *queues, const struct verbs_domain *domain,
 		      const struct queue_limits *limits)
 {
 	struct ibv_context *context = domain->pd->context;
 
-	queues->send_cq = ibv_create_cq(context, (int)limits->tx_depth, NULL, domain->channel, 0);
+	queues->send_cq = queues->lockless_send_cq ? ibv_cq_ex_to_cq(queues->lockless_send_cq)
+						   : ibv_create_cq(context, (int)limits->tx_depth,
+								   NULL, domain->channel, 0);
 	if (!queues->send_cq)
 		return verbs_errno();
 	queues->receive_cq =
@@ -144,7 +169,7 @@ static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd,
 	queues->qp = quirks->has_sound_wr_calls ? ibv_create_qp_ex(pd->context, &init) : NULL;
 	if (queues->qp) {
 		/* Only here: on a plain QP of some providers, this call reads past its end. */
-		queues->direct = ibv_qp_to_qp_ex(queues->qp);
+		queues->builder = ibv_qp_to_qp_ex(queues->qp);
 	} else {
 		init = asked;
 		errno = EINVAL; /* bnxt_re sets none when it is asked for too much */
@@ -160,6 +185,19 @@ static int create_qp(struct verbs_queues *queues, struct ibv_pd *pd,
 	return 0;
 }
 
+/* An SRQ that is carried over from earlier queues stays on their path, and so must we. */
+static int choose_path(struct verbs_queues *queues, const struct verbs_domain *domain,
+		       bool srq_is_new)
+{
+	const bool must = !srq_is_new && queues->srq->ring.slots;
+	const bool may = srq_is_new && queues->srq && domain->allows_direct;
+
+	mlx5_rings_open(&queues->rings, queues->qp);
+	queues->is_direct = (must || may) && queues->parent_domain &&
+			    mlx5_rings_take(&queues->rings, &queues->srq->ring, queues->qp);
+	return must && !queues->is_direct ? -ENOMEM : 0;
+}
+
 static int create_within(struct verbs_queues *queues, const struct verbs_domain *domain,
 			 const struct verbs_port *port, struct queue_limits *limits,
 			 struct verbs_srq *srq)
@@ -172,9 +210,15 @@ static int create_within(struct verbs_queues *queues, const struct verbs_domain 
 	else if (limits->shared_receive_queue)
 		limits->shared_receive_queue =
 			srq_create(domain->pd, &limits->rx_depth, &queues->srq) == 0;
+	if (port->quirks.may_be_mlx5)
+		shed_locks(queues, domain, limits);
 	result = create_cqs(queues, domain, limits);
 	if (result == 0)
-		result = create_qp(queues, domain->pd, &port->quirks, limits);
+		result = create_qp(queues,
+				   queues->parent_domain ? queues->parent_domain : domain->pd,
+				   &port->quirks, limits);
+	if (result == 0 && port->quirks.may_be_mlx5)
+		result = choose_path(queues, domain, !srq);
 	if (result == 0)
 		result = verbs_qp_bring_up(queues->qp, domain, port);
 	if (result != 0)
@@ -257,6 +301,11 @@ int verbs_queues_destroy(struct verbs_queues *queues)
 		ibv_destroy_cq(queues->receive_cq);
 	if (queues->send_cq)
 		ibv_destroy_cq(queues->send_cq);
+	if (queues->parent_domain)
+		ibv_dealloc_pd(queues->parent_domain);
+	if (queues->thread_domain)
+		ibv_dealloc_td(queues->thread_domain);
+	free(queues->rings.send.posted);
 	srq_put(queues->srq);
 	*queues = (struct verbs_queues){ 0 };
 	return 0;

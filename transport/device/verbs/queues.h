@@ -7,21 +7,29 @@
 
 #include <stdatomic.h>
 
+#include "transport/device/verbs/mlx5_rings.h"
 #include "transport/device/verbs/port.h"
 
 /* Shared by the current queues and any parked ones; the last to be destroyed takes it along. */
 struct verbs_srq {
 	struct ibv_srq *handle;
 	atomic_uint users;
+	struct receive_ring ring;
 };
 
 struct verbs_queues {
 	struct ibv_qp *qp;
-	struct ibv_qp_ex *direct; /* the same QP, if its provider has the ibv_wr_*() calls */
+	struct ibv_qp_ex *builder; /* the same QP, if its provider has the ibv_wr_*() calls */
 	struct ibv_cq *send_cq;
+	struct ibv_cq_ex *lockless_send_cq; /* the same CQ, if it could be made single-threaded */
 	struct ibv_cq *receive_cq;
 	struct verbs_srq *srq; /* NULL if receives go to the QP's own queue */
 	bool cannot_reset;
+	bool is_direct; /* the provider must not post to, poll or arm any of them */
+	struct mlx5_rings rings;
+	/* With these the QP has a doorbell register of its own, and posting takes no lock. */
+	struct ibv_td *thread_domain;
+	struct ibv_pd *parent_domain;
 };
 
 /* What every generation of queues is made in. */
@@ -29,6 +37,7 @@ struct verbs_domain {
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	uint32_t qkey;
+	bool allows_direct;
 };
 
 /*

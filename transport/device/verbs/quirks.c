@@ -8,7 +8,7 @@
  */
 static const struct verbs_quirks table[] = {
 	/* mlx5: providers/mlx5/qp.c. mlx4 and mthca share the id, and do not offer the calls. */
-	{ .vendor_id = 0x0002c9, .has_sound_wr_calls = true },
+	{ .vendor_id = 0x0002c9, .has_sound_wr_calls = true, .may_be_mlx5 = true },
 	/* Soft-RoCE: providers/rxe/rxe.c, and rxe_qp_error() in drivers/infiniband/sw/rxe. */
 	{ .vendor_id = 0xffffff, .has_sound_wr_calls = true, .omits_last_wqe_event = true },
 	/*

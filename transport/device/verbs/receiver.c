@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "transport/device/verbs/direct.h"
 #include "transport/device/verbs/grh.h"
 #include "transport/device/verbs/result.h"
-#include "transport/device/verbs/sender.h"
 
 int verbs_receiver_init(struct verbs_receiver *receiver, struct rx_pool *pool, uint32_t arena_key)
 {
@@ -74,11 +74,36 @@ static struct ibv_recv_wr *fill_chain(struct verbs_receiver *receiver)
 	return first == end ? NULL : &first->wr;
 }
 
+static void refill_directly(struct verbs_receiver *receiver)
+{
+	struct receive_ring ring = receiver->queues->srq->ring;
+	struct rx_pool *pool = receiver->pool;
+	const uint32_t generation = receiver->generation;
+	struct mlx5_wqe_data_seg data = { .byte_count = htobe32(pool->slot_size),
+					  .lkey = htobe32(receiver->chain->part.lkey) };
+	uint32_t room = receiver->depth - receiver->posted;
+
+	for (struct rx_slot *slot; room && (slot = rx_pool_take(pool)); room--) {
+		const uint32_t index = (uint32_t)(slot - pool->slots);
+
+		data.addr = htobe64((uintptr_t)slot->data);
+		direct_add_receive(&ring, index, data);
+		receiver->posted_in[index] = generation;
+	}
+	receiver->posted = receiver->depth - room;
+	receiver->queues->srq->ring = ring;
+	direct_post_receives(&ring);
+}
+
 int verbs_receiver_refill(struct verbs_receiver *receiver)
 {
 	const struct verbs_queues *queues = receiver->queues;
 	struct ibv_recv_wr *first;
 
+	if (queues->is_direct) {
+		refill_directly(receiver);
+		return 0;
+	}
 	while (!receiver->paused && (first = fill_chain(receiver))) {
 		struct ibv_recv_wr *refused = first;
 		const int result = verbs_result(
@@ -101,8 +126,9 @@ void verbs_receiver_recall(struct verbs_receiver *receiver)
 }
 
 /* Returns false for a packet of a group that we have left. */
-static bool read_addresses(const struct verbs_receiver *receiver, const struct ibv_wc *entry,
-			   const uint8_t *grh, struct rx_train *train)
+static ALWAYS_INLINE bool read_addresses(const struct verbs_receiver *receiver,
+					 const struct ibv_wc *entry, const uint8_t *grh,
+					 struct rx_train *train)
 {
 	struct fabric_address *source = &train->source;
 	bool is_ipv4 = false;
@@ -131,8 +157,8 @@ static bool read_addresses(const struct verbs_receiver *receiver, const struct i
 }
 
 /* Returns false if there is nothing to tell the transport. */
-static bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *entry,
-		       struct rx_slot *slot, struct rx_train *train)
+static ALWAYS_INLINE bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *entry,
+				     struct rx_slot *slot, struct rx_train *train)
 {
 	if (unlikely(entry->status != IBV_WC_SUCCESS || entry->byte_len < GRH_SIZE)) {
 		receiver->saw_error = true;
@@ -156,10 +182,35 @@ static bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *ent
 	return read_addresses(receiver, entry, slot->data, train);
 }
 
-int verbs_receiver_poll(struct verbs_receiver *receiver, struct rx_train *trains, uint32_t max)
+/* Slots are disowned only along with their SRQ, so every CQE here is of this generation. */
+NOINLINE static int poll_directly(struct verbs_receiver *receiver, struct rx_train *trains,
+				  uint32_t max)
+{
+	struct verbs_queues *queues = receiver->queues;
+	struct cq_ring *cq = &queues->rings.receive_cq;
+	const uint32_t consumed = cq->consumed;
+	uint32_t total = 0;
+
+	for (const struct mlx5_cqe64 *cqe; total < max && (cqe = direct_take_cqe(cq));) {
+		const struct ibv_wc entry = direct_read_receive(&queues->srq->ring, cqe);
+		struct rx_slot *slot = &receiver->pool->slots[entry.wr_id];
+
+		receiver->posted_in[entry.wr_id] = 0;
+		if (likely(read_entry(receiver, &entry, slot, &trains[total])))
+			receiver->lent[total++] = slot;
+		else
+			buffer_put(&slot->buffer);
+	}
+	if (cq->consumed != consumed)
+		direct_release_cqes(cq);
+	receiver->posted -= cq->consumed - consumed;
+	receiver->lent_count = total;
+	return (int)total;
+}
+
+static int poll_provider(struct verbs_receiver *receiver, struct rx_train *trains, uint32_t wanted)
 {
 	struct ibv_wc entries[RECEIVE_BATCH];
-	const uint32_t wanted = MIN(max, RECEIVE_BATCH);
 	uint32_t total = 0;
 	int asked;
 	int count;
@@ -185,15 +236,26 @@ int verbs_receiver_poll(struct verbs_receiver *receiver, struct rx_train *trains
 	return (int)total;
 }
 
+int verbs_receiver_poll(struct verbs_receiver *receiver, struct rx_train *trains, uint32_t max)
+{
+	max = MIN(max, RECEIVE_BATCH);
+	return receiver->queues->is_direct ? poll_directly(receiver, trains, max)
+					   : poll_provider(receiver, trains, max);
+}
+
 bool verbs_receiver_discard(struct verbs_receiver *receiver)
 {
-	struct ibv_wc entries[RECEIVE_BATCH];
+	const bool saw_error = receiver->saw_error;
+	const bool saw_flush = receiver->saw_flush;
+	struct rx_train trains[RECEIVE_BATCH];
 	int count;
 
-	verbs_receiver_recall(receiver);
-	while ((count = ibv_poll_cq(receiver->queues->receive_cq, RECEIVE_BATCH, entries)) > 0)
-		for (int i = 0; i < count; i++)
-			put_back(receiver, entries[i].wr_id);
+	do {
+		verbs_receiver_recall(receiver);
+		count = verbs_receiver_poll(receiver, trains, RECEIVE_BATCH);
+	} while (count > 0);
+	receiver->saw_error = saw_error;
+	receiver->saw_flush = saw_flush;
 	return count == 0;
 }
 

@@ -16,7 +16,7 @@ struct verbs_receive {
 };
 
 struct verbs_receiver {
-	const struct verbs_queues *queues; /* the current ones */
+	struct verbs_queues *queues; /* the current ones */
 	const struct verbs_groups *groups;
 	struct rx_pool *pool;
 	bool is_roce;

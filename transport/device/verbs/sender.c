@@ -25,11 +25,26 @@ void verbs_sender_init(struct verbs_sender *sender, const struct queue_limits *l
 	sender->arena_key = arena_key;
 	sender->inline_size = limits->inline_size;
 	sender->max_parts = limits->max_parts;
+	sender->depth = limits->tx_depth;
 	sender->self = self;
 	build_chain(sender, 0);
 }
 
 _Static_assert((int)TX_SIGNALLED == (int)IBV_SEND_SIGNALED, "the flag passes straight through");
+
+bool verbs_immediate_of(struct verbs_sender *sender, const struct tx_desc *desc, uint64_t length,
+			__be32 *immediate)
+{
+	if (desc->flags & TX_IMMEDIATE) {
+		*immediate = htobe32(desc->extra->immediate);
+		return true;
+	}
+	if (desc->path != sender->self || length)
+		return false;
+	*immediate = htobe32(PROBE_MARK);
+	sender->last_probe_handle = desc->path->handle;
+	return true;
+}
 
 /*
  * Adapts a work request to a gathered, immediate or empty packet. Returns the packet's length, or
@@ -57,14 +72,8 @@ static uint64_t reshape(struct verbs_sender *sender, struct verbs_send *send,
 		}
 	}
 	send->wr.num_sge = (int)(end - send->wr.sg_list);
-	if (desc->flags & TX_IMMEDIATE) {
+	if (verbs_immediate_of(sender, desc, length, &send->wr.imm_data))
 		send->wr.opcode = IBV_WR_SEND_WITH_IMM;
-		send->wr.imm_data = htobe32(desc->extra->immediate);
-	} else if (desc->path == sender->self && length == 0) {
-		send->wr.opcode = IBV_WR_SEND_WITH_IMM;
-		send->wr.imm_data = htobe32(PROBE_MARK);
-		sender->last_probe_handle = desc->path->handle;
-	}
 	return length;
 }
 
@@ -137,23 +146,16 @@ static uint32_t post_chain(struct verbs_sender *sender, struct ibv_qp *qp,
 	return posted;
 }
 
-/* A plain packet is not gathered, immediate, empty or too long. */
-static bool is_plain(const struct tx_desc *desc)
-{
-	return likely(!(desc->flags & ~(uint32_t)TX_SIGNALLED)) &&
-	       likely(desc->length - 1 < desc->path->mtu);
-}
-
 /* Posts the packets up to the first that is not plain. Returns how many, or an error for all. */
-NOINLINE static int post_direct(struct ibv_qp_ex *qp, uint32_t key, const struct tx_desc *descs,
-				uint32_t count, uint64_t id)
+NOINLINE static int post_built(struct ibv_qp_ex *qp, uint32_t key, const struct tx_desc *descs,
+			       uint32_t count, uint64_t id)
 {
 	const struct tx_desc *const end = descs + count;
 	const struct tx_desc *desc = descs;
 	int result;
 
 	ibv_wr_start(qp);
-	for (qp->wr_id = id; desc != end && is_plain(desc); desc++, qp->wr_id++) {
+	for (qp->wr_id = id; desc != end && tx_desc_is_plain(desc); desc++, qp->wr_id++) {
 		const struct device_path *path = desc->path;
 
 		qp->wr_flags = desc->flags;
@@ -171,9 +173,9 @@ uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queue
 {
 	uint32_t posted = 0;
 
-	if (count >= SEND_LONG_BURST && queues->direct && is_plain(descs)) {
+	if (count >= SEND_LONG_BURST && queues->builder && tx_desc_is_plain(descs)) {
 		const int result =
-			post_direct(queues->direct, sender->arena_key, descs, count, first_id);
+			post_built(queues->builder, sender->arena_key, descs, count, first_id);
 
 		/* The error names no packet. If the queue was full, the chain finds what fits. */
 		if (unlikely(result < 0 && result != -ENOMEM && result != -ENOSPC)) {
@@ -194,14 +196,22 @@ uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queue
 	return posted;
 }
 
-static enum tx_status status_of(enum ibv_wc_status status)
+static int poll_lockless(struct ibv_cq_ex *cq, struct tx_completion *completions, uint32_t max)
 {
-	if (likely(status == IBV_WC_SUCCESS))
-		return TX_STATUS_OK;
-	return status == IBV_WC_WR_FLUSH_ERR ? TX_STATUS_FLUSHED : TX_STATUS_FAILED;
+	int result = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 });
+	uint32_t count = 0;
+
+	if (result)
+		return result == ENOENT ? 0 : -EOVERFLOW;
+	do {
+		completions[count++] = verbs_completion(
+			cq->wr_id, cq->status, cq->status ? ibv_wc_read_vendor_err(cq) : 0);
+	} while (count < max && ibv_next_poll(cq) == 0);
+	ibv_end_poll(cq);
+	return (int)count;
 }
 
-int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint32_t max)
+static int poll_in_batches(struct ibv_cq *cq, struct tx_completion *completions, uint32_t max)
 {
 	struct ibv_wc entries[POLL_BATCH];
 	uint32_t total = 0;
@@ -213,12 +223,15 @@ int verbs_sender_poll(struct ibv_cq *cq, struct tx_completion *completions, uint
 			return total ? (int)total : -EOVERFLOW;
 		/* Only these fields of an error completion are valid. */
 		for (int i = 0; i < count; i++)
-			completions[total++] = (struct tx_completion){
-				.id = entries[i].wr_id,
-				.status = status_of(entries[i].status),
-				.detail = entries[i].status,
-				.vendor_err = entries[i].status ? entries[i].vendor_err : 0,
-			};
+			completions[total++] = verbs_completion(entries[i].wr_id, entries[i].status,
+								entries[i].vendor_err);
 	} while (count == POLL_BATCH && total < max);
 	return (int)total;
+}
+
+int verbs_sender_poll(const struct verbs_queues *queues, struct tx_completion *completions,
+		      uint32_t max)
+{
+	return queues->lockless_send_cq ? poll_lockless(queues->lockless_send_cq, completions, max)
+					: poll_in_batches(queues->send_cq, completions, max);
 }

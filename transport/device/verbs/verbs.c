@@ -6,10 +6,12 @@
 #include <stdlib.h>
 
 #include "transport/device/verbs/command.h"
+#include "transport/device/verbs/direct.h"
 #include "transport/device/verbs/events.h"
 #include "transport/device/verbs/grh.h"
 #include "transport/device/verbs/identity.h"
 #include "transport/device/verbs/locate.h"
+#include "transport/device/verbs/proof.h"
 #include "transport/device/verbs/qp_control.h"
 #include "transport/device/verbs/result.h"
 #include "transport/device/verbs/upkeep.h"
@@ -49,6 +51,33 @@ static struct queue_limits limits_to_ask(const struct verbs_state *verbs,
 	return limits;
 }
 
+/* Returns an error only if the provider's queues cannot be had either. */
+static int prove_or_fall_back(struct verbs_state *verbs)
+{
+	struct verbs_receiver *receiver = &verbs->receiver;
+	struct rx_slot *scratch = rx_pool_take(receiver->pool);
+	const char *failure;
+	int result;
+
+	(void)verbs_receiver_refill(receiver);
+	failure = verbs_prove_direct(verbs, scratch->data);
+	buffer_put(&scratch->buffer);
+	if (!failure)
+		return 0;
+	verbs->device.identity.failed_proof = failure;
+	verbs->domain.allows_direct = false;
+	verbs_receiver_recall(receiver);
+	(void)verbs_take_wakeups(&verbs->device);
+	result = verbs_queues_destroy(&verbs->queues);
+	if (result < 0)
+		return result;
+	verbs_slots_put(verbs_receiver_disown(receiver));
+	result = verbs_queues_create(&verbs->queues, &verbs->domain, &verbs->port,
+				     &verbs->device.limits, NULL);
+	verbs_publish_identity(verbs);
+	return result;
+}
+
 static int start(struct device *device, const struct queue_config *config, struct udg_error *error)
 {
 	struct verbs_state *verbs = verbs_of(device);
@@ -73,6 +102,11 @@ static int start(struct device *device, const struct queue_config *config, struc
 	receiver->is_roce = verbs->port.is_roce;
 	receiver->depth = device->limits.rx_depth;
 	result = verbs_receiver_init(receiver, config->rx_pool, config->arena.key);
+	if (result == 0 && verbs->queues.is_direct && (result = prove_or_fall_back(verbs)) < 0)
+		return error_set(error, result,
+				 "on %s %s, and the queue pair could not be replaced: %s. See the "
+				 "kernel's log, or set UDGRAM_NO_DIRECT=1.",
+				 name, device->identity.failed_proof, error_text(result));
 	if (result == 0)
 		result = verbs_receiver_refill(receiver);
 	if (result < 0)
@@ -92,6 +126,9 @@ static uint32_t post_send(struct device *device, const struct tx_desc *descs, ui
 {
 	struct verbs_state *verbs = verbs_of(device);
 
+	if (verbs->queues.is_direct)
+		return direct_post(&verbs->sender, &verbs->queues.rings, descs, count, first_id,
+				   error);
 	return verbs_sender_post(&verbs->sender, &verbs->queues, descs, count, first_id, error);
 }
 
@@ -101,7 +138,21 @@ static int poll_send(struct device *device, struct tx_completion *completions, u
 
 	if (unlikely(verbs_queues_are_away(verbs)))
 		return 0;
-	return verbs_sender_poll(verbs->queues.send_cq, completions, max);
+	return verbs_poll_send(&verbs->queues, completions, max);
+}
+
+static struct udg_adapter_state inspect(struct device *device)
+{
+	struct verbs_state *verbs = verbs_of(device);
+
+	if (verbs_queues_are_away(verbs) || !verbs->queues.rings.open)
+		return (struct udg_adapter_state){ .finding = UDG_FINDING_NONE };
+	return mlx5_rings_inspect(&verbs->queues.rings);
+}
+
+static void distrust_direct(struct device *device)
+{
+	verbs_of(device)->domain.allows_direct = false;
 }
 
 /*
@@ -241,6 +292,8 @@ static const struct device_ops verbs_ops = {
 	.arm = verbs_arm,
 	.take_wakeups = verbs_take_wakeups,
 	.next_event = verbs_next_event,
+	.inspect = inspect,
+	.distrust_direct = distrust_direct,
 	.resolve = resolve,
 	.join = join,
 	.cancel = verbs_cancel,
@@ -292,6 +345,9 @@ static void describe(struct verbs_state *verbs, const struct device_config *conf
 
 	verbs->device.caps = caps_of(port, config);
 	verbs->domain.qkey = config->qkey ? config->qkey : RDMA_UDP_QKEY;
+#ifdef __x86_64__ /* the only machine whose barriers direct.h has */
+	verbs->domain.allows_direct = !(config->flags & UDG_NO_DIRECT);
+#endif
 	identity->backend = UDG_BACKEND_VERBS;
 	identity->qkey = verbs->domain.qkey;
 	identity->device_port = port->number;

@@ -1,0 +1,117 @@
+/*
+ * The direct path: on x86-64 mlx5 we write WQEs and read CQEs ourselves. Queues take one path for
+ * life, since the provider's own indexes into their rings stand still.
+ *
+ * Each barrier stands where libmlx5 has one, and is what rdma-core's util/udma_barrier.h makes of
+ * it on x86-64. No test can check them.
+ */
+#ifndef UDGRAM_DEVICE_VERBS_DIRECT_H
+#define UDGRAM_DEVICE_VERBS_DIRECT_H
+
+#include "transport/device/verbs/sender.h"
+
+/* As udma_to_device_barrier(). Stores to ordinary memory are seen in order on x86-64. */
+static inline void barrier_to_device(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* As udma_from_device_barrier(). */
+static inline void barrier_from_device(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("lfence" ::: "memory");
+#endif
+}
+
+/* As mmio_wc_start() and mmio_flush_writes(), which go around writes to a doorbell register. */
+static inline void barrier_write_combining(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("sfence" ::: "memory");
+#endif
+}
+
+/* These two are as post_send() and poll_send() in struct device_ops. */
+uint32_t direct_post(struct verbs_sender *sender, struct mlx5_rings *rings,
+		     const struct tx_desc *descs, uint32_t count, uint64_t first_id, int *error);
+int direct_poll_send(struct mlx5_rings *rings, struct tx_completion *completions, uint32_t max);
+
+/* Polls the send CQ by whichever path the queues are on. */
+static inline int verbs_poll_send(struct verbs_queues *queues, struct tx_completion *completions,
+				  uint32_t max)
+{
+	return queues->is_direct ? direct_poll_send(&queues->rings, completions, max)
+				 : verbs_sender_poll(queues, completions, max);
+}
+
+/* As ibv_req_notify_cq(). The caller counts each wake-up that it takes in cq->wakeups. */
+void direct_arm(struct cq_ring *cq);
+
+/* The status that the provider would give an error CQE. */
+enum ibv_wc_status direct_error_status(const struct mlx5_cqe64 *cqe);
+
+/* The next CQE, or NULL. It stays ours until direct_release_cqes(). */
+static inline const struct mlx5_cqe64 *direct_take_cqe(struct cq_ring *cq)
+{
+	const volatile struct mlx5_cqe64 *cqe = cq_ring_at(cq, cq->consumed);
+
+	if (!cq_ring_is_ours(cq, cq->consumed, cqe->op_own))
+		return NULL;
+	cq->consumed++;
+	barrier_from_device();
+	return (const struct mlx5_cqe64 *)cqe;
+}
+
+static inline void direct_release_cqes(const struct cq_ring *cq)
+{
+	barrier_to_device();
+	cq->record[CQ_RECORD_CONSUMED] = htobe32(cq->consumed & CQ_INDEX_MASK);
+}
+
+/* The caller keeps fewer receives posted than the ring has WQEs. */
+static inline void direct_add_receive(struct receive_ring *ring, uint32_t slot,
+				      struct mlx5_wqe_data_seg data)
+{
+	struct receive_wqe *wqe = &ring->wqes[ring->first_free];
+
+	ring->slots[ring->first_free] = slot;
+	ring->first_free = be16toh(wqe->link.next_wqe_index);
+	wqe->data = data;
+	ring->posted++;
+}
+
+static inline void direct_post_receives(const struct receive_ring *ring)
+{
+	barrier_to_device();
+	*ring->record = htobe32(ring->posted & UINT16_MAX);
+}
+
+/* Frees a receive's WQE, and says what ibv_poll_cq() would, with the slot's index for a wr_id. */
+static ALWAYS_INLINE struct ibv_wc direct_read_receive(struct receive_ring *ring,
+						       const struct mlx5_cqe64 *cqe)
+{
+	const uint32_t index = be16toh(cqe->wqe_counter) & ring->mask;
+	const uint32_t source = be32toh(cqe->flags_rqpn);
+	const uint32_t opcode = cqe->op_own >> 4;
+	struct ibv_wc entry = { .wr_id = ring->slots[index],
+				.byte_len = be32toh(cqe->byte_cnt),
+				.src_qp = source & 0xffffff,
+				.wc_flags = source >> 28 & 3 ? IBV_WC_GRH : 0,
+				.slid = be16toh(cqe->slid),
+				.sl = source >> 24 & 0xf,
+				.dlid_path_bits = cqe->ml_path & 0x7f };
+
+	if (unlikely(opcode == MLX5_CQE_RESP_SEND_IMM)) {
+		entry.wc_flags |= IBV_WC_WITH_IMM;
+		entry.imm_data = cqe->imm_inval_pkey;
+		entry.qp_num = be32toh(cqe->sop_drop_qpn) & 0xffffff;
+	} else if (unlikely(opcode != MLX5_CQE_RESP_SEND)) {
+		entry.status = direct_error_status(cqe);
+	}
+	ring->wqes[ring->last_free].link.next_wqe_index = htobe16((uint16_t)index);
+	ring->last_free = index;
+	return entry;
+}
+
+#endif
