@@ -14,7 +14,7 @@ static int control(const struct epoll_set *set, int operation, int fd, uint32_t 
 
 int epoll_set_open(struct epoll_set *set, uint32_t events)
 {
-	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (int source = 0; source < POLLER_SOURCES_MAX; source++)
 		set->sources[source] = -1;
 	set->events = events;
 	set->fd = epoll_create1(EPOLL_CLOEXEC);

@@ -7,7 +7,7 @@
 struct epoll_set {
 	int fd;
 	uint32_t events; /* what each source is watched for */
-	int sources[POLLER_SOURCE_COUNT];
+	int sources[POLLER_SOURCES_MAX];
 };
 
 /* Call epoll_set_close() even if this fails. */

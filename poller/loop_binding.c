@@ -29,7 +29,7 @@ struct loop_binding {
 	struct ev_loop *loop;
 	loop_binding_run_fn *run;
 	struct poller *poller;
-	ev_io sources[POLLER_SOURCE_COUNT];
+	ev_io sources[POLLER_SOURCES_MAX];
 	ev_timer timer;
 	ev_idle awake;
 	ev_check check;
@@ -91,7 +91,7 @@ struct loop_binding *loop_binding_create(struct ev_loop *loop, loop_binding_run_
 	if (!binding)
 		return NULL;
 	*binding = (struct loop_binding){ .loop = loop, .run = run, .poller = poller };
-	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (int source = 0; source < POLLER_SOURCES_MAX; source++)
 		binding->sources[source] =
 			(ev_io){ .cb = on_source, .priority = EV_MAXPRI, .data = binding };
 	binding->timer = (ev_timer){ .cb = on_timer, .priority = EV_MAXPRI, .data = binding };
@@ -105,7 +105,7 @@ void loop_binding_destroy(struct loop_binding *binding)
 {
 	if (!binding)
 		return;
-	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (int source = 0; source < POLLER_SOURCES_MAX; source++)
 		ev_io_stop(binding->loop, &binding->sources[source]);
 	ev_timer_stop(binding->loop, &binding->timer);
 	ev_idle_stop(binding->loop, &binding->awake);

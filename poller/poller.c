@@ -27,7 +27,8 @@ struct poller {
 	uint64_t deadline_ns;
 	uint64_t spin_ns;
 	uint64_t spin_until_ns;
-	struct pollfd sources[POLLER_SOURCE_COUNT];
+	int source_count; /* none from here on has ever been watched */
+	struct pollfd sources[POLLER_SOURCES_MAX];
 	/* Each is NULL until its way of driving the poller is used. */
 	struct loop_binding *loop;
 	struct fd_binding *descriptor;
@@ -118,7 +119,7 @@ int poller_create(const struct poller_config *config, struct poller **poller)
 				    .client = config->client,
 				    .deadline_ns = POLLER_NEVER,
 				    .spin_ns = config->spin_ns };
-	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (int source = 0; source < POLLER_SOURCES_MAX; source++)
 		created->sources[source] = (struct pollfd){ .fd = -1, .events = POLLIN };
 	if (config->loop) {
 		created->loop = loop_binding_create(config->loop, run_from_loop, created);
@@ -167,6 +168,7 @@ int poller_watch(struct poller *poller, enum poller_source source, int fd)
 		poller->descriptor ? epoll_set_watch(&poller->descriptor->set, source, fd) : 0;
 
 	poller->sources[source].fd = result < 0 ? -1 : fd;
+	poller->source_count = MAX(poller->source_count, (int)source + 1);
 	if (poller->loop)
 		loop_binding_watch(poller->loop, source, poller->sources[source].fd);
 	tell_sentinel(poller, source);
@@ -188,10 +190,10 @@ static int wait_for_sources(struct poller *poller, uint64_t until_ns)
 
 	if (until_ns != 0 && until_ns != POLLER_NEVER)
 		timeout = timespec_from_ns(ns_until(until_ns, monotonic_ns()));
-	if (ppoll(poller->sources, POLLER_SOURCE_COUNT, until_ns == POLLER_NEVER ? NULL : &timeout,
-		  NULL) < 0)
+	if (ppoll(poller->sources, (nfds_t)poller->source_count,
+		  until_ns == POLLER_NEVER ? NULL : &timeout, NULL) < 0)
 		return -errno;
-	for (int source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (int source = 0; source < poller->source_count; source++)
 		if (poller->sources[source].revents)
 			ready |= 1 << source;
 	return ready;
@@ -232,8 +234,8 @@ static void start_sentinel(struct poller *poller)
 {
 	poller->sentinel = sentinel_create();
 	poller->no_sentinel = !poller->sentinel;
-	tell_sentinel(poller, POLLER_SOURCE_EVENTS);
-	tell_sentinel(poller, POLLER_SOURCE_JOBS);
+	for (int source = 0; source < poller->source_count; source++)
+		tell_sentinel(poller, (enum poller_source)source);
 }
 
 /* Out of line, to keep the common path short. */
@@ -267,7 +269,7 @@ static int bind_descriptor(struct poller *poller)
 
 	if (result < 0)
 		return result;
-	for (enum poller_source source = 0; source < POLLER_SOURCE_COUNT && result == 0; source++)
+	for (enum poller_source source = 0; source < POLLER_SOURCES_MAX && result == 0; source++)
 		result = epoll_set_watch(&binding->set, source, poller->sources[source].fd);
 	if (result < 0) {
 		fd_binding_destroy(binding);

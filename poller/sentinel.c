@@ -73,6 +73,6 @@ void sentinel_abandon(struct sentinel *sentinel)
 void sentinel_resume(struct sentinel *sentinel)
 {
 	atomic_store(&sentinel->alerted, false);
-	for (enum poller_source source = 0; source < POLLER_SOURCE_COUNT; source++)
+	for (enum poller_source source = 0; source < POLLER_SOURCES_MAX; source++)
 		epoll_set_rearm(&sentinel->set, source);
 }

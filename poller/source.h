@@ -14,4 +14,22 @@ enum poller_source {
 	POLLER_SOURCE_COUNT
 };
 
+/*
+ * A client may have further devices, with a WAKE and an EVENTS source each. Busy polling watches
+ * both of theirs, so that it need not poll a device that is idle.
+ */
+#define POLLER_DEVICES_MAX 12
+#define POLLER_SOURCES_MAX (POLLER_SOURCE_COUNT + 2 * (POLLER_DEVICES_MAX - 1))
+
+static inline enum poller_source poller_wake_source(unsigned device)
+{
+	return device ? (enum poller_source)(POLLER_SOURCE_COUNT + 2 * (device - 1))
+		      : POLLER_SOURCE_WAKE;
+}
+
+static inline enum poller_source poller_events_source(unsigned device)
+{
+	return (enum poller_source)(poller_wake_source(device) + 1);
+}
+
 #endif

@@ -48,17 +48,16 @@ NODE_TEST(an_absent_peer_is_unreachable_and_is_found_once_it_starts)
 			      node_open(&(struct udg_config){ .bind = gone->info.address }));
 }
 
-NODE_TEST(a_peer_on_the_other_back_end_is_unreachable_and_the_log_says_why)
+NODE_TEST(a_peer_that_never_answers_is_unreachable_and_the_log_suggests_why)
 {
 	struct node *a = node_open(
 		&(struct udg_config){ .backend = UDG_BACKEND_UDP, .resolve_timeout_ms = 200 });
 	struct node *b = node_open(NULL);
 
-	/* With no verbs device, a UDP port that nobody serves looks the same. */
-	b->paused = !test_on_verbs();
+	b->paused = true;
 	node_add(a, b);
 	RUN_UNTIL(a->event_counts[UDG_EVENT_PEER_UNREACHABLE] == 1);
-	CHECK_CONTAINS(a->log, "back end");
+	CHECK_CONTAINS(a->log, "firewall");
 }
 
 NODE_TEST(a_silent_peer_is_told_apart_from_a_local_stall)

@@ -46,7 +46,7 @@ struct device_config rig_config(const struct rig_options *options)
 
 static int start_device(struct rig *rig)
 {
-	const struct arena_request request = { RIG_DEPTH, 512, 4, true, false, true };
+	const struct arena_request request = { RIG_DEPTH, 512, 4, true, false, true, 1 };
 	struct queue_config queues = { .inline_size = 128, .log = &rig->log };
 	struct udg_error error;
 	int result = rig->plan ? fault_device_open(rig->plan, rig_open_device, &rig->config,

@@ -12,7 +12,7 @@ TEST(a_command_that_misses_its_deadline_ends_in_a_reopen)
 	fault_start(&rig.machine, FAULT_FIRMWARE_HANG, 10 * NS_PER_S);
 	fault_start(&rig.machine, FAULT_QP_ERROR, FOR_GOOD);
 	asked_ns = world.now_ns;
-	TURN_UNTIL(rail_state(&rig.rail) == RAIL_GONE);
+	TURN_UNTIL(rail_state(&rig.rail) == UDG_RAIL_GONE);
 	CHECK_GE(world.now_ns - asked_ns, CONTROL_TIMEOUT_NS);
 	CHECK_LE(world.now_ns - asked_ns, CONTROL_TIMEOUT_NS + NS_PER_MS);
 	TURN_UNTIL(rail_is_working(&rig.rail));

@@ -31,8 +31,8 @@ struct rig {
 	struct ah *ah; /* NULL after RAIL_AHS_INVALID */
 	struct ah *newest_ah;
 	uint32_t notices[RAIL_DESCRIPTORS + 1];
-	uint32_t events[UDG_EVENT_CLOSED + 1];
-	struct udg_event latest[UDG_EVENT_CLOSED + 1];
+	uint32_t events[UDG_EVENT_PATH_UP + 1];
+	struct udg_event latest[UDG_EVENT_PATH_UP + 1];
 	uint32_t received;
 	bool jobs_are_held; /* no helper thread gets the CPU */
 };

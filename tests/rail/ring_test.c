@@ -21,13 +21,13 @@ TEST(state_is_recovering_during_a_step_and_gone_without_a_device)
 {
 	rig_open(NULL);
 	fault_start(&rig.machine, FAULT_QP_ERROR, FOR_GOOD);
-	TURN_UNTIL(rail_state(&rig.rail) == RAIL_RECOVERING);
+	TURN_UNTIL(rail_state(&rig.rail) == UDG_RAIL_RECOVERING);
 	CHECK_EQ(tx_room_for_data(&rig.rail.ring), 0);
 	TURN_UNTIL(rail_is_working(&rig.rail));
 	CHECK_EQ(rig.notices[RAIL_MOVED], 0);
 
 	fault_start(&rig.machine, FAULT_DEVICE_FATAL, NS_PER_S);
-	TURN_UNTIL(rail_state(&rig.rail) == RAIL_GONE);
+	TURN_UNTIL(rail_state(&rig.rail) == UDG_RAIL_GONE);
 	CHECK_EQ(rig.notices[RAIL_AHS_INVALID], 1);
 	CHECK_EQ(rail_create_ah(&rig.rail, &(struct route){ 0 }, 1, 0), -ENODEV);
 	TURN_UNTIL(rail_is_working(&rig.rail));

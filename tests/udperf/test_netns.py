@@ -11,12 +11,13 @@ from harness import Case
 SERVER = "192.0.2.2"
 
 # Data packets are told from the library's greetings by their length alone.
+# The fourth byte of the payload is the type, and zero is DATA. Probes are long too.
 DROP_ONE_IN_TEN = """
 table inet test {
     counter dropped {}
     chain input {
         type filter hook input priority 0
-        udp dport 18515 udp length > 500 numgen inc mod 10 == 0 counter name dropped drop
+        udp dport 18515 udp length > 500 @th,88,8 == 0 numgen inc mod 10 == 0 counter name dropped drop
     }
 }
 """

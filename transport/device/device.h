@@ -211,6 +211,7 @@ struct device_config {
 	struct clock clock;
 	/* `bind` must be a port's own address, and outranks the name, since a bond may move it. */
 	bool is_reopen;
+	bool watches_link; /* udp: the port is down while the link that has `bind` is */
 };
 
 /* What open() found. It does not change. */

@@ -14,15 +14,28 @@ const char *udg_last_error(const struct udg_endpoint *endpoint)
 	return endpoint ? endpoint->last_error : "the endpoint is NULL";
 }
 
+/* An RDMA port that has no IP address is reached through the udp rail's. */
+static union netaddr address_of(const struct udg_endpoint *endpoint, const struct rail *rail)
+{
+	union netaddr address = rail_device(rail)->identity.bound;
+
+	rails_for_each(other, &endpoint->rails)
+		if (!rail_is_udp(rail) && rail_is_udp(other) && netaddr_is_wildcard(&address))
+			address = rail_device(other)->identity.bound;
+	netaddr_set_port(&address, endpoint->peers.config.port);
+	return address;
+}
+
 static struct udg_info describe(const struct udg_endpoint *endpoint, const struct rail *rail)
 {
 	const struct udg_config *config = &endpoint->settings.config;
 	const struct device *device = rail_device(rail);
 	const struct device_identity *identity = &device->identity;
 	const uint32_t max_message_size = endpoint->peers.config.max_message_size;
+	const union netaddr address = address_of(endpoint, rail);
 	struct udg_info info = {
 		.backend = identity->backend,
-		.port = netaddr_port(&identity->bound),
+		.port = endpoint->peers.config.port,
 		.device_port = identity->device_port,
 		.gid_index = identity->gid_index,
 		.pkey_index = identity->pkey_index,
@@ -42,25 +55,35 @@ static struct udg_info describe(const struct udg_endpoint *endpoint, const struc
 		.shared_receive_queue = device->limits.shared_receive_queue,
 		.faults_enabled = endpoint->faults != NULL,
 		.locked_bytes = device->caps.pins_memory ? rail_arena(rail)->length : 0,
+		.rail_count = endpoint->rails.count,
+		.rail_state = rail_state(rail),
 	};
 
 	memcpy(info.device, identity->name, sizeof(info.device));
-	memcpy(info.address, netaddr_text(&identity->bound).text, sizeof(info.address));
+	memcpy(info.address, netaddr_text(&address).text, sizeof(info.address));
 	if (rail_registrations(rail))
 		reg_pool_limits(rail_registrations(rail), &info.registration_count,
 				&info.registration_bytes);
 	return info;
 }
 
-int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *out)
+int udg_rail_info_get(struct udg_endpoint *endpoint, uint32_t rail, struct udg_info *out)
 {
 	const int result = endpoint_check_owner(endpoint);
 	struct udg_info info;
 
 	if (result < 0)
 		return result;
-	info = describe(endpoint, rails_first(&endpoint->rails));
+	if (rail >= endpoint->rails.count)
+		return endpoint_fail(endpoint, -ENOENT, "there is no rail %u; the last is %u", rail,
+				     endpoint->rails.count - 1);
+	info = describe(endpoint, endpoint->rails.all[rail]);
 	return copy_out(endpoint, out, &info, sizeof(info), "udg_info");
+}
+
+int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *info)
+{
+	return udg_rail_info_get(endpoint, 0, info);
 }
 
 int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_address *out)
@@ -145,28 +168,39 @@ int udg_fault_inject(struct udg_endpoint *endpoint, const char *spec)
 	return 0;
 }
 
+/* The other rails register it only if they come to be used. One that cannot list it copies. */
 int udg_memory_add(struct udg_endpoint *endpoint, const void *address, size_t length)
 {
-	const int result = endpoint_check_open(endpoint);
+	int result = endpoint_check_open(endpoint);
 
 	if (result < 0)
 		return result;
 	endpoint_kick(endpoint);
-	return endpoint_result(endpoint,
-			       reg_pool_add(endpoint->messages.scheduler.pool.registrations,
-					    address, length, &endpoint->error));
+	rails_for_each(rail, &endpoint->rails) {
+		if (rail->index == 0)
+			result = reg_pool_add(rail_registrations(rail), address, length,
+					      &endpoint->error);
+		else if (result == 0)
+			(void)reg_pool_add_lazily(rail_registrations(rail), address, length, NULL);
+	}
+	return endpoint_result(endpoint, result);
 }
 
 int udg_memory_remove(struct udg_endpoint *endpoint, const void *address)
 {
-	const int result = endpoint_check_owner(endpoint);
+	int result = endpoint_check_owner(endpoint);
 
 	/* By the time that close calls back, it has already let go of every region. */
 	if (result < 0 || !endpoint->messages.scheduler.pool.registrations)
 		return result;
-	return endpoint_result(endpoint,
-			       reg_pool_remove(endpoint->messages.scheduler.pool.registrations,
-					       address, &endpoint->error));
+	rails_for_each(rail, &endpoint->rails) {
+		if (rail->index == 0)
+			result = reg_pool_remove(rail_registrations(rail), address,
+						 &endpoint->error);
+		else if (result == 0)
+			(void)reg_pool_remove(rail_registrations(rail), address, NULL);
+	}
+	return endpoint_result(endpoint, result);
 }
 
 int udg_buffer_hold(struct udg_endpoint *endpoint, struct udg_buffer *buffer)

@@ -43,8 +43,7 @@ int udg_poll(struct udg_endpoint *endpoint)
 
 	if (unlikely(result < 0))
 		return result;
-	rails_for_each(rail, &endpoint->rails)
-		rail_disarm(rail); /* nobody is listening for a wake-up now */
+	rail_disarm(rails_first(&endpoint->rails)); /* nobody is listening for its wake-ups now */
 	return poller_spin(endpoint->poller);
 }
 

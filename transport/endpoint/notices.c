@@ -2,16 +2,20 @@
 
 #include "transport/peer/news.h"
 
+_Static_assert(RAILS_MAX <= POLLER_DEVICES_MAX, "each rail needs two of the poller's sources");
+
 int notices_watch_rail(struct udg_endpoint *endpoint, const struct rail *rail)
 {
 	int result;
 
 	if (!endpoint->poller)
 		return 0;
-	result = poller_watch(endpoint->poller, POLLER_SOURCE_WAKE, rail_wake_fd(rail));
+	result =
+		poller_watch(endpoint->poller, poller_wake_source(rail->index), rail_wake_fd(rail));
 	if (result < 0)
 		return result;
-	return poller_watch(endpoint->poller, POLLER_SOURCE_EVENTS, rail_event_fd(rail));
+	return poller_watch(endpoint->poller, poller_events_source(rail->index),
+			    rail_event_fd(rail));
 }
 
 static void hear(struct rail_listener *listener, const struct rail_notice *notice)

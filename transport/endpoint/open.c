@@ -5,7 +5,7 @@
 #include "transport/context/event.h"
 #include "transport/device/select.h"
 #include "transport/endpoint/close.h"
-#include "transport/endpoint/notices.h"
+#include "transport/endpoint/rail_setup.h"
 #include "transport/endpoint/turn.h"
 #include "transport/support/text.h"
 
@@ -54,48 +54,32 @@ static int set_up_poller(struct udg_endpoint *endpoint, struct udg_error *error)
 	return result < 0 ? error_set(error, result, "cannot poll: %s", error_text(result)) : 0;
 }
 
-static int set_up_rails(struct udg_endpoint *endpoint, struct udg_error *error)
-{
-	const struct rail_config config = { .device = endpoint->settings.device,
-					    .arena = endpoint->settings.arena,
-					    .open = endpoint->host.open_device,
-					    .faults = endpoint->faults,
-					    .settings = &endpoint->settings.config,
-					    .first_count = endpoint->host.first_count,
-					    .listener = notices_listener(endpoint) };
-	int result = rails_add(&endpoint->rails, &endpoint->context, config, error);
-	struct rail *rail = rails_first(&endpoint->rails);
-
-	if (result < 0)
-		return result;
-	endpoint->holds.limit = rail_arena(rail)->max_held;
-	endpoint->messages.scheduler.pool.registrations = rail_registrations(rail);
-	result = notices_watch_rail(endpoint, rail);
-	if (result < 0)
-		return error_set(error, result, "cannot watch the device: %s", error_text(result));
-	return 0;
-}
-
-static void set_up_peers(struct udg_endpoint *endpoint)
+static int set_up_rails_and_peers(struct udg_endpoint *endpoint, struct udg_error *error)
 {
 	const struct udg_config *config = &endpoint->settings.config;
-	const struct device *device = rail_device(rails_first(&endpoint->rails));
-	const union netaddr *bound = &device->identity.bound;
-	const bool takes_both = bound->any.sa_family == AF_INET6 && netaddr_is_wildcard(bound);
 	struct peers_config peers = {
 		.raw = config->flags & UDG_RAW,
-		.port = netaddr_port(bound),
 		.max_peers = config->max_peers,
 		.max_message_size =
 			messages_max_size(&endpoint->messages, config->max_message_size),
 		.peer_timeout_ms = config->peer_timeout_ms,
 		.resolve_timeout_ms = config->resolve_timeout_ms,
-		.family = takes_both ? AF_UNSPEC : bound->any.sa_family,
+		.stall_timeout_ms = config->stall_timeout_ms,
 		.first_count = (uint32_t)endpoint->host.first_count,
 	};
+	const int result = rail_setup(endpoint, &peers, error);
+	const struct rail *first = rails_first(&endpoint->rails);
 
+	if (result < 0)
+		return result;
+	endpoint->messages.scheduler.pool.registrations = rail_registrations(first);
+	endpoint->holds.limit = UINT32_MAX;
+	rails_for_each(rail, &endpoint->rails)
+		if (!rail_is_udp(rail) || peers.udp_policy != UDP_ADMITS_NONE)
+			endpoint->holds.limit =
+				MIN(endpoint->holds.limit, rail_arena(rail)->max_held);
 	if (peers.raw)
-		peers.max_message_size = MIN(peers.max_message_size, device->caps.mtu);
+		peers.max_message_size = MIN(peers.max_message_size, rail_device(first)->caps.mtu);
 	else if (peers.max_message_size < config->max_message_size)
 		log_warn(&endpoint->context.log, LOG_MESSAGE,
 			 "messages are limited to %s, not %s; raise send_pool_bytes and "
@@ -104,19 +88,30 @@ static void set_up_peers(struct udg_endpoint *endpoint)
 			 size_text(config->max_message_size).text);
 	peers_init(&endpoint->peers, &peers, &endpoint->context, &endpoint->rails,
 		   &endpoint->messages.listener);
+	return 0;
 }
 
 static void say_what_was_opened(struct udg_endpoint *endpoint)
 {
-	const struct device_identity *identity =
-		&rail_device(rails_first(&endpoint->rails))->identity;
 	const bool chose = endpoint->settings.config.backend == UDG_BACKEND_AUTO;
 
-	log_at(&endpoint->context.log, LOG_ENDPOINT, chose ? UDG_LOG_NOTICE : UDG_LOG_INFO,
-	       "using %s (%s) at %s%s", udg_backend_name(identity->backend), identity->name,
-	       netaddr_text(&identity->bound).text,
-	       chose && identity->backend == UDG_BACKEND_UDP ? ", which no RDMA device serves"
-							     : "");
+	rails_for_each(rail, &endpoint->rails) {
+		const struct device *device = rail_device(rail);
+		const char *note = "";
+
+		if (rail_is_udp(rail) && endpoint->peers.config.udp_policy == UDP_ADMITS_NONE)
+			note = ", for introductions";
+		else if (endpoint->peers.config.why_no_verbs[0] && !endpoint->peers.config.has_rdma)
+			note = ", which no RDMA device serves";
+		log_at(&endpoint->context.log, LOG_ENDPOINT,
+		       chose && rail->index == 0 ? UDG_LOG_NOTICE : UDG_LOG_INFO,
+		       "using %s (%s) at %s%s", udg_backend_name(device->identity.backend),
+		       device->identity.name, netaddr_text(&device->identity.bound).text, note);
+		if (!device->caps.resolves_names)
+			log_info(&endpoint->context.log, LOG_ENDPOINT,
+				 "%s does without rdma_cm, since %s", device->identity.name,
+				 device->caps.why_no_names);
+	}
 }
 
 static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
@@ -134,9 +129,8 @@ static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
 	    (result = messages_init(&endpoint->messages, endpoint, config, &endpoint->peers,
 				    error)) < 0 ||
 	    (result = set_up_poller(endpoint, error)) < 0 ||
-	    (result = set_up_rails(endpoint, error)) < 0)
+	    (result = set_up_rails_and_peers(endpoint, error)) < 0)
 		return result;
-	set_up_peers(endpoint);
 	turn_init(endpoint);
 	endpoint->flush.pool = &endpoint->messages.scheduler.pool;
 	endpoint->sends_directly = !config->on_sent && !(config->flags & UDG_COALESCE);

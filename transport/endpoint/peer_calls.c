@@ -1,6 +1,8 @@
 /* The public calls about peers and groups. */
 #include "transport/endpoint/endpoint.h"
+#include "transport/peer/admission.h"
 #include "transport/peer/contact.h"
+#include "transport/peer/describe.h"
 #include "transport/peer/names.h"
 #include "transport/peer/roster.h"
 #include "transport/support/sized.h"
@@ -161,9 +163,56 @@ int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id id, struct udg_
 		.rx_bytes = peer->rx_bytes,
 		.rtt_ns = peer->path ? peer->path->congestion.rtt_ns : 0,
 		.user = peer->user,
+		.backend = peer->path ? rail_device(peer->path->rail)->identity.backend
+				      : UDG_BACKEND_AUTO,
+		.rail = peer->path ? peer->path->rail->index : 0,
+		.path_mtu = peer->mtu,
+		.path_moves = peer->path_moves,
 	};
+	memcpy(info.path_reason, peer_path_reason(&endpoint->peers, peer).text,
+	       sizeof(info.path_reason));
 	memcpy(info.address, netaddr_text(&peer->address).text, sizeof(info.address));
 	result = sized_write(out, &info, sizeof(info), "udg_peer_info", &endpoint->error);
+	return endpoint_result(endpoint, result);
+}
+
+static enum udg_path_state state_of(const struct peers *peers, const struct peer *peer,
+				    const struct path *path)
+{
+	if (!path->was_proven)
+		return UDG_PATH_UNPROVEN;
+	if (path->state != PATH_UP || !rail_is_working(path->rail))
+		return UDG_PATH_DOWN;
+	if (!admission_allows(peers, peer, path))
+		return UDG_PATH_REFUSED;
+	return path == peer->path ? UDG_PATH_IN_USE : UDG_PATH_STANDBY;
+}
+
+int udg_path_info_get(struct udg_endpoint *endpoint, udg_peer_id id, uint32_t index,
+		      struct udg_path_info *out)
+{
+	struct udg_path_info info;
+	const struct path *path;
+	struct peer *peer;
+	int result = find(endpoint, id, &peer);
+
+	if (result < 0)
+		return result;
+	for (path = peer->paths; path && index; index--)
+		path = path->next;
+	if (!path)
+		return endpoint_fail(endpoint, -ENODATA, "%s has no more paths",
+				     peer_text(peer).text);
+	info = (struct udg_path_info){ .state = state_of(&endpoint->peers, peer, path),
+				       .backend = rail_device(path->rail)->identity.backend,
+				       .rail = path->rail->index,
+				       .mtu = path->was_proven ? path_mtu(path) : 0,
+				       .is_probing = path->pmtu.probe != 0,
+				       .rtt_ns = path->echo_us * NS_PER_US };
+	memcpy(info.remote, path_remote_text(path).text, sizeof(info.remote) - 1);
+	memcpy(info.reason, path_trouble_text(&endpoint->peers, peer, path).text,
+	       sizeof(info.reason));
+	result = sized_write(out, &info, sizeof(info), "udg_path_info", &endpoint->error);
 	return endpoint_result(endpoint, result);
 }
 

@@ -49,21 +49,27 @@ static uint32_t receive(struct udg_endpoint *endpoint, struct rail *rail, uint32
 	return packets;
 }
 
-static uint32_t readiness_of(const struct poller_turn *turn)
+static uint32_t readiness_of(const struct rail *rail, const struct poller_turn *turn)
 {
-	return (turn->ready & 1u << POLLER_SOURCE_WAKE ? RAIL_WOKEN : 0) |
-	       (turn->ready & 1u << POLLER_SOURCE_EVENTS ? RAIL_HAS_EVENTS : 0);
+	return (turn->ready & 1u << poller_wake_source(rail->index) ? RAIL_WOKEN : 0) |
+	       (turn->ready & 1u << poller_events_source(rail->index) ? RAIL_HAS_EVENTS : 0);
 }
 
 static void poll_rail(struct udg_endpoint *endpoint, struct rail *rail,
 		      const struct poller_turn *turn, struct poller_result *result)
 {
 	const bool was_stopped = rail->ring.stopped;
-	const struct rail_progress progress = rail_poll(rail, readiness_of(turn));
+	const struct rail_progress progress =
+		rail_poll(rail, unlikely(turn->ready) ? readiness_of(rail, turn) : 0);
 	uint32_t packets;
 
 	result->work += progress.completions;
 	result->again |= progress.again;
+	if (rail->index > 0) {
+		if (!rail_is_resting(rail))
+			result->work += receive(endpoint, rail, turn->budget);
+		return;
+	}
 	/* A sender that is held back only by its own queue need not look for packets every time. */
 	if (progress.completions && was_stopped && !rail->ring.stopped && endpoint->receive_pause &&
 	    !turn->ready) {
@@ -80,7 +86,7 @@ static void poll_rail(struct udg_endpoint *endpoint, struct rail *rail,
 static uint64_t message_deadline_ns(const struct udg_endpoint *endpoint)
 {
 	const uint64_t peers_ns = timers_next_ns(&endpoint->peers.timers);
-	const uint64_t scheduler_ns = timers_next_ns(&endpoint->messages.scheduler.timers);
+	const uint64_t scheduler_ns = tx_scheduler_deadline_ns(&endpoint->messages.scheduler);
 
 	return MIN(MIN(peers_ns, scheduler_ns), endpoint->messages.demux.pool.sweep_ns);
 }

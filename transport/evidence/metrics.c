@@ -71,6 +71,10 @@ static const struct metric metrics[] = {
 	COUNTER(registration_failures, "Attempts to register that the device refused."),
 	COUNTER(log_lines_dropped, "Log lines dropped by the rate limit."),
 	COUNTER(leaked_bytes, "Memory of queues that the device would neither reset nor destroy."),
+	COUNTER(rx_refused, "Packets dropped as coming over udp from a sender not admitted."),
+	COUNTER(path_moves, "Times that a peer's messages changed path."),
+	COUNTER(path_failures, "Times that a path stopped answering."),
+	COUNTER(mtu_changes, "Times that the MTU of a path in use changed."),
 };
 
 _Static_assert(offsetof(struct udg_stats, tx_messages) + ARRAY_SIZE(metrics) * sizeof(uint64_t) ==

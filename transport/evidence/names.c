@@ -31,6 +31,9 @@ const char *udg_event_name(enum udg_event_type type)
 		[UDG_EVENT_MEMORY_PROGRESS] = "memory-progress",
 		[UDG_EVENT_FLUSHED] = "flushed",
 		[UDG_EVENT_CLOSED] = "closed",
+		[UDG_EVENT_PATH_CHANGED] = "path-changed",
+		[UDG_EVENT_PATH_DOWN] = "path-down",
+		[UDG_EVENT_PATH_UP] = "path-up",
 	};
 
 	return name_at(names, ARRAY_SIZE(names), type);

@@ -37,6 +37,7 @@ extern "C" {
 
 #define UDG_ADDRESS_MAX 80 /* room for a numeric "host:port", terminator included */
 #define UDG_DEVICE_NAME_MAX 64
+#define UDG_REASON_MAX 192
 #define UDG_IOV_MAX 8			    /* parts of one message, after `data` */
 #define UDG_MESSAGE_MAX (16u * 1024 * 1024) /* the ceiling of max_message_size */
 
@@ -121,6 +122,12 @@ struct udg_sent {
 
 /* ---- Events ----------------------------------------------------------------------------- */
 
+enum udg_backend {
+	UDG_BACKEND_AUTO,  /* for each peer, verbs if that works and otherwise udp */
+	UDG_BACKEND_VERBS, /* messages use verbs alone; UDP carries only introductions */
+	UDG_BACKEND_UDP
+};
+
 enum udg_event_type {
 	/* Local trouble: one FAULT, a STEP for each further attempt, then one RECOVERED. */
 	UDG_EVENT_FAULT = 1,
@@ -137,7 +144,12 @@ enum udg_event_type {
 	/* udg_memory_add() has registered `done` of `total` bytes. */
 	UDG_EVENT_MEMORY_PROGRESS,
 	UDG_EVENT_FLUSHED, /* ends udg_flush_start(); `error` is zero or -ETIMEDOUT */
-	UDG_EVENT_CLOSED   /* the last callback; udg_stats_get() gives the final accounts */
+	UDG_EVENT_CLOSED,  /* the last callback; udg_stats_get() gives the final accounts */
+	/* A peer's messages now take another path, or their first is not the preferred one. */
+	UDG_EVENT_PATH_CHANGED,
+	/* A path has stopped answering, or answers again; or a group waits for its rail. */
+	UDG_EVENT_PATH_DOWN,
+	UDG_EVENT_PATH_UP
 };
 
 enum udg_cause {
@@ -179,6 +191,8 @@ struct udg_event {
 	const void *memory;  /* the address given to udg_memory_add() */
 	uint64_t done;
 	uint64_t total; /* what fits the registration pool; done == total is the last event */
+	uint32_t rail;	/* of a fault or a path, as udg_rail_info_get() counts them */
+	enum udg_backend backend; /* of that rail */
 };
 
 /* Short lower-case names, such as "qp-error" and "reset". Never NULL. */
@@ -187,12 +201,6 @@ UDG_API const char *udg_cause_name(enum udg_cause cause);
 UDG_API const char *udg_step_name(enum udg_step step);
 
 /* ---- Opening and closing ---------------------------------------------------------------- */
-
-enum udg_backend {
-	UDG_BACKEND_AUTO, /* verbs if an RDMA device serves the address, otherwise udp */
-	UDG_BACKEND_VERBS,
-	UDG_BACKEND_UDP
-};
 
 UDG_API const char *udg_backend_name(enum udg_backend backend);
 
@@ -205,7 +213,8 @@ enum udg_config_flags {
 	UDG_NO_OFFLOAD = 1 << 5,     /* udp: use neither GSO nor GRO */
 	UDG_USE_GID_INDEX = 1 << 6,  /* gid_index is set */
 	UDG_USE_PKEY_INDEX = 1 << 7, /* pkey_index is set */
-	UDG_NO_DIRECT = 1 << 8	     /* mlx5: leave WQEs and CQEs to the provider */
+	UDG_NO_DIRECT = 1 << 8, /* mlx5: leave WQEs and CQEs to the provider */
+	UDG_NO_UDP_LISTENER = 1 << 9 /* verbs: open no UDP port, and rely on rdma_cm alone */
 };
 
 enum udg_log_level {
@@ -287,6 +296,8 @@ struct udg_config {
 	/* How long a firmware command may take before the device is reopened; default 2000. */
 	uint32_t control_timeout_ms;
 	uint32_t reserved_end;
+	/* "all", or RDMA ports and addresses in order of preference: "mlx5_0,mlx5_1:2,udp". */
+	const char *rails;
 };
 
 /*
@@ -328,6 +339,12 @@ struct udg_raw_address {
 	uint32_t qkey; /* default: the endpoint's own */
 };
 
+enum udg_rail_state {
+	UDG_RAIL_WORKING,
+	UDG_RAIL_RECOVERING,
+	UDG_RAIL_GONE /* it has lost its device, and keeps trying to open it again */
+};
+
 /* What the endpoint really got: the smaller of each setting and what the device granted. */
 struct udg_info {
 	uint32_t size;
@@ -353,12 +370,18 @@ struct udg_info {
 	uint32_t faults_enabled;       /* 1 if the fault device is in place */
 	uint32_t registration_count;
 	uint64_t registration_bytes;
-	uint64_t locked_bytes; /* pinned for the endpoint's own rings */
+	uint64_t locked_bytes; /* pinned for the rail's own rings */
 	uint32_t direct;       /* 1 while the library itself writes mlx5 WQEs and reads CQEs */
+	uint32_t rail_count;
+	enum udg_rail_state rail_state;
 	uint32_t reserved;
 };
 
+/* Describes the endpoint and its first rail. */
 UDG_API int udg_info_get(struct udg_endpoint *endpoint, struct udg_info *info);
+
+/* The same for any rail. They count from zero, in order of preference; -ENOENT past the last. */
+UDG_API int udg_rail_info_get(struct udg_endpoint *endpoint, uint32_t rail, struct udg_info *info);
 
 /* The endpoint's own place on the fabric. A rebuild or reopen on verbs changes the QPN. */
 UDG_API int udg_raw_address_get(struct udg_endpoint *endpoint, struct udg_raw_address *address);
@@ -436,10 +459,41 @@ struct udg_peer_info {
 	uint64_t rx_bytes;
 	uint64_t rtt_ns; /* of reliable messages, smoothed; zero until measured */
 	void *user;
+	/* The path in use. `backend` is UDG_BACKEND_AUTO while there is none. */
+	enum udg_backend backend;
+	uint32_t rail;
+	uint32_t path_mtu; /* the largest packet, header included */
+	uint32_t path_moves;
+	char path_reason[UDG_REASON_MAX]; /* why it is not the preferred one, or not verbs */
 };
 
 UDG_API int udg_peer_info_get(struct udg_endpoint *endpoint, udg_peer_id peer,
 			      struct udg_peer_info *info);
+
+enum udg_path_state {
+	UDG_PATH_UNPROVEN, /* no echo has come back over it */
+	UDG_PATH_IN_USE,
+	UDG_PATH_STANDBY,
+	UDG_PATH_DOWN,
+	UDG_PATH_REFUSED /* it works, but one end takes no messages over it */
+};
+
+/* One rail to one address of a peer. */
+struct udg_path_info {
+	uint32_t size;
+	enum udg_path_state state;
+	enum udg_backend backend;
+	uint32_t rail;
+	char remote[UDG_ADDRESS_MAX]; /* such as "192.0.2.1:7000" or "LID 4 QPN 0x11a" */
+	char reason[UDG_REASON_MAX];  /* why it carries no messages, unless it could */
+	uint32_t mtu;		      /* zero until it is proven */
+	uint32_t is_probing;	      /* 1 while `mtu` is being checked or searched for */
+	uint64_t rtt_ns;	      /* of its last echo; zero until there has been one */
+};
+
+/* A peer's paths count from zero; -ENODATA past the last. They change as the endpoint runs. */
+UDG_API int udg_path_info_get(struct udg_endpoint *endpoint, udg_peer_id peer, uint32_t path,
+			      struct udg_path_info *info);
 
 /* Stores up to `capacity` ids of peers and groups, and returns how many there are. */
 UDG_API int udg_peer_list(struct udg_endpoint *endpoint, udg_peer_id *peers, size_t capacity);
@@ -547,6 +601,10 @@ struct udg_stats {
 
 	uint64_t log_lines_dropped;
 	uint64_t leaked_bytes; /* of queues that the device would neither reset nor destroy */
+	uint64_t rx_refused;   /* packets that came over udp from a sender that is not admitted */
+	uint64_t path_moves;   /* times that a peer's messages changed path */
+	uint64_t path_failures;
+	uint64_t mtu_changes;
 };
 
 UDG_API int udg_stats_get(struct udg_endpoint *endpoint, struct udg_stats *stats);

@@ -176,7 +176,7 @@ static void explain_shrinking(struct arena *arena, const struct device *device, 
 static int fit(struct arena *arena, struct device *device, const struct arena_request *request,
 	       struct udg_error *error)
 {
-	const uint64_t lockable = limit_lockable_bytes(device);
+	const uint64_t lockable = limit_lockable_bytes(device) / MAX(request->sharers, 1u);
 	const size_t wanted = arena->length;
 	/* Worded now, while "in use" does not count this arena. */
 	struct limit_text reason = { "" };

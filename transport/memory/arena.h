@@ -25,6 +25,7 @@ struct arena_request {
 	bool tx_depth_fixed;
 	bool rx_depth_fixed;
 	bool max_held_fixed;
+	uint32_t sharers; /* arenas that must fit the locked-memory limit, this one included */
 };
 
 struct arena {

@@ -98,7 +98,8 @@ void reg_pool_limits(const struct reg_pool *pool, uint32_t *max_count, uint64_t 
 	*max_bytes = pool->cache->limit.bytes;
 }
 
-int reg_pool_add(struct reg_pool *pool, const void *address, size_t length, struct udg_error *error)
+int reg_pool_add_lazily(struct reg_pool *pool, const void *address, size_t length,
+			struct udg_error *error)
 {
 	struct reg_region *region;
 
@@ -123,8 +124,16 @@ int reg_pool_add(struct reg_pool *pool, const void *address, size_t length, stru
 	}
 	region->cache = pool->cache;
 	list_append(&pool->regions, &region->node);
-	reg_cache_load(region);
 	return 0;
+}
+
+int reg_pool_add(struct reg_pool *pool, const void *address, size_t length, struct udg_error *error)
+{
+	const int result = reg_pool_add_lazily(pool, address, length, error);
+
+	if (result == 0)
+		reg_cache_load(find_overlap(pool, address, length));
+	return result;
 }
 
 int reg_pool_remove(struct reg_pool *pool, const void *address, struct udg_error *error)
@@ -146,7 +155,7 @@ int reg_pool_remove(struct reg_pool *pool, const void *address, struct udg_error
 	return 0;
 }
 
-struct reg_region *reg_pool_borrow(struct reg_pool *pool, const void *data, size_t length)
+struct reg_region *reg_pool_find(struct reg_pool *pool, const void *data, size_t length)
 {
 	struct reg_region *region = pool->recent;
 
@@ -156,7 +165,15 @@ struct reg_region *reg_pool_borrow(struct reg_pool *pool, const void *data, size
 			return NULL;
 		pool->recent = region;
 	}
-	region->loans++;
+	return region;
+}
+
+struct reg_region *reg_pool_borrow(struct reg_pool *pool, const void *data, size_t length)
+{
+	struct reg_region *region = reg_pool_find(pool, data, length);
+
+	if (region)
+		region->loans++;
 	return region;
 }
 

@@ -36,6 +36,13 @@ int reg_pool_add(struct reg_pool *pool, const void *address, size_t length,
 		 struct udg_error *error);
 int reg_pool_remove(struct reg_pool *pool, const void *address, struct udg_error *error);
 
+/* As reg_pool_add(), but each chunk is registered only once a send has missed it. */
+int reg_pool_add_lazily(struct reg_pool *pool, const void *address, size_t length,
+			struct udg_error *error);
+
+/* The region that holds all these bytes, or NULL. */
+struct reg_region *reg_pool_find(struct reg_pool *pool, const void *data, size_t length);
+
 /* For one message: the region that holds all these bytes, or NULL. It cannot be removed ... */
 struct reg_region *reg_pool_borrow(struct reg_pool *pool, const void *data, size_t length);
 /* ... until this. */

@@ -35,7 +35,7 @@ static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_si
 	return count - left;
 }
 
-NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer *peer,
+NOINLINE size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 				   const struct udg_outgoing *messages, size_t count)
 {
 	struct tx_ring *ring = peer_ring(peer);
@@ -65,5 +65,6 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, const struct peer 
 			write_packets(run, peers->header_size, messages, limit, descs, ring->write);
 	tx_advance_write(ring, ring->write + written * stride);
 	ring->head += written;
+	peer_note_packet_size(peer, size);
 	return written;
 }

@@ -9,7 +9,7 @@
  * Writes those that are just like it, as far as their slots and bytes lie in a row, and returns
  * how many.
  */
-size_t datagram_write_run(const struct peers *peers, const struct peer *peer,
+size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 			  const struct udg_outgoing *messages, size_t count);
 
 #endif

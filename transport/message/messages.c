@@ -12,9 +12,9 @@ static struct messages *messages_of(struct peer_listener *listener)
 	return container_of(listener, struct messages, listener);
 }
 
-static void on_rerouted(struct peer_listener *listener, struct peer *peer)
+static void on_rerouted(struct peer_listener *listener, struct peer *peer, bool is_new_path)
 {
-	tx_scheduler_peer_rerouted(&messages_of(listener)->scheduler, peer);
+	tx_scheduler_peer_rerouted(&messages_of(listener)->scheduler, peer, is_new_path);
 }
 
 static void on_lost(struct peer_listener *listener, struct peer *peer, int error)
@@ -56,6 +56,8 @@ int messages_init(struct messages *messages, struct udg_endpoint *endpoint,
 					    .zero_copy_min = config->zero_copy_min,
 					    .coalesces = config->flags & UDG_COALESCE };
 	list_init(&scheduler->pool.finished);
+	list_init(&scheduler->newcomers);
+	list_init(&scheduler->held);
 	for (uint32_t i = 0; i < RAILS_MAX; i++)
 		list_init(&scheduler->runnable[i]);
 

@@ -55,16 +55,6 @@ static struct partial *start_message(struct rx_memory *pool, struct rx_channel *
 	return partial;
 }
 
-static void deliver(struct delivery *delivery, const struct origin *origin, struct partial *partial)
-{
-	struct origin whole = *origin;
-
-	whole.buffer = &partial->block.buffer;
-	delivery_add(delivery, &whole, partial->bytes, partial->length);
-	delivery_flush(delivery);
-	buffer_put(whole.buffer);
-}
-
 /* Returns whether the message is now whole. */
 static bool add_fragment(struct partial *partial, const struct wire_packet *packet,
 			 struct udg_stats *stats)
@@ -88,8 +78,8 @@ static bool add_fragment(struct partial *partial, const struct wire_packet *pack
 	return --partial->missing == 0;
 }
 
-bool reassembly_take(struct rx_memory *memory, struct delivery *delivery,
-		     const struct origin *origin, const struct wire_packet *packet)
+bool reassembly_add(struct rx_memory *memory, const struct origin *origin,
+		    const struct wire_packet *packet, struct partial **whole)
 {
 	const struct wire_fragment *fragment = &packet->fragment;
 	struct context *context = memory->peers->context;
@@ -98,7 +88,9 @@ bool reassembly_take(struct rx_memory *memory, struct delivery *delivery,
 	struct partial *partial;
 	struct rx_channel *channel;
 
-	if (fragment->length > memory->peers->config.max_message_size) {
+	*whole = NULL;
+	if (fragment->length > memory->peers->config.max_message_size &&
+	    packet->type != WIRE_PIECE) {
 		/* A peer has been told our limit, but whoever sends to a group has not. */
 		context->stats.rx_malformed += !origin->group;
 		return !origin->group;
@@ -125,7 +117,23 @@ bool reassembly_take(struct rx_memory *memory, struct delivery *delivery,
 		*place = NULL;
 		if (!packet->is_reliable)
 			streams->rx_message = fragment->message;
-		deliver(delivery, origin, partial);
+		*whole = partial;
 	}
 	return true;
+}
+
+bool reassembly_take(struct rx_memory *memory, struct delivery *delivery,
+		     const struct origin *origin, const struct wire_packet *packet)
+{
+	struct origin message = *origin;
+	struct partial *whole;
+	const bool had_room = reassembly_add(memory, origin, packet, &whole);
+
+	if (whole) {
+		message.buffer = &whole->block.buffer;
+		delivery_add(delivery, &message, whole->bytes, whole->length);
+		delivery_flush(delivery);
+		buffer_put(message.buffer);
+	}
+	return had_room;
 }

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "transport/peer/contact.h"
+
 /* A packet is lost once this many later transmissions have overtaken it. */
 #define REORDER_TOLERANCE 3u
 
@@ -13,7 +15,7 @@ static struct context *context_of(const struct tx_channel *channel)
 	return channel->pool->peers->context;
 }
 
-/* A stream outlives its path only for as long as it takes to choose another, or to abort. */
+/* The peer has a path. */
 static struct congestion *congestion_of(const struct tx_channel *channel)
 {
 	struct congestion *congestion = &channel->peer->path->congestion;
@@ -116,11 +118,12 @@ static void transmit(struct tx_channel *channel, uint32_t sequence)
 	segment->serial = ++peer->streams.tx_serial;
 	segment->sent_ns = context_now(context_of(channel));
 	set_state(&channel->window, segment, SEGMENT_IN_FLIGHT);
-	tx_message_emit(segment->tx, peer, segment->index,
+	tx_channel_emit(channel, segment->tx, segment->index,
 			&(struct wire_reliable){ .session = peer->remote_session,
 						 .stream = peer->streams.tx_stream,
 						 .sequence = sequence,
 						 .serial = segment->serial });
+	channel->window.ring_end = peer_ring(peer)->head;
 }
 
 static void retransmit(struct tx_channel *channel, uint32_t sequence)
@@ -204,6 +207,23 @@ uint32_t reliable_tx_send(struct tx_channel *channel, uint32_t limit)
 	return sent;
 }
 
+/* Its message may also have packets in the ring of a rail that the peer has left. */
+static bool is_in_our_queue(const struct tx_channel *channel)
+{
+	const struct tx_ring *ring = peer_ring(channel->peer);
+
+	return segment_at(&channel->window, channel->window.oldest)->tx->in_ring &&
+	       (ring->tail < MIN(channel->window.ring_end, ring->head) ||
+		!list_is_empty(&channel->unreliable));
+}
+
+void reliable_tx_reroute(struct tx_channel *channel)
+{
+	channel->window.timeouts = 0;
+	channel->window.ring_end = 0;
+	channel->window.probe_due = span(channel) != 0;
+}
+
 /*
  * A timeout sends only the oldest packet again. Its acknowledgement carries the newest serial, and
  * so shows which of the others are lost; if the peer was merely slow, one packet was wasted.
@@ -226,12 +246,14 @@ void reliable_tx_timeout(struct tx_channel *channel)
 		return;
 	}
 	/* A packet that is still in our own queue says nothing about the peer. */
-	if (!segment_at(window, window->oldest)->tx->in_ring) {
+	if (!is_in_our_queue(channel)) {
 		window->unacknowledged_ns +=
 			congestion_timeout_ns(congestion_of(channel), window->timeouts);
 		window->probe_due = true;
 		if (++window->timeouts == 2)
 			congestion_back_off(congestion_of(channel));
+		if (window->timeouts >= 2)
+			contact_suspect(channel->pool->peers, channel->peer);
 	}
 	if (window->unacknowledged_ns >=
 	    NS_PER_MS * BLACK_HOLE_TIMEOUTS * peers->config.peer_timeout_ms)
@@ -318,8 +340,13 @@ bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack
 	    wire_is_newer(ack->serial, streams->tx_serial))
 		return false;
 
+	if (!channel->peer->path)
+		return true; /* it is between paths, and will be asked again */
 	congestion_of(channel)->granted_window = (uint16_t)MIN(MAX(ack->window, 1u), WIRE_WINDOW);
-	window->unacknowledged_ns = 0;
+	/* A receiver that has no room grants one packet, and is waited for as long as it says so.
+	 */
+	if (ack->next != oldest || ack->window == 1)
+		window->unacknowledged_ns = 0;
 	take_deliveries(channel, ack);
 	if (marked ||
 	    (span(channel) && wire_is_newer(ack->serial, segment_at(window, ack->next)->serial)))

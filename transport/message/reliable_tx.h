@@ -17,6 +17,9 @@ bool reliable_tx_take_ack(struct tx_channel *channel, const struct wire_ack *ack
 
 void reliable_tx_timeout(struct tx_channel *channel);
 
+/* The peer has a new path. The oldest packet goes first, and its answer shows what was lost. */
+void reliable_tx_reroute(struct tx_channel *channel);
+
 /* Fails every reliable message. The next one starts a new stream. */
 void reliable_tx_abort(struct tx_channel *channel, int error);
 

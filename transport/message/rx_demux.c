@@ -1,6 +1,7 @@
 #include "transport/message/rx_demux.h"
 
 #include "transport/message/reassembly.h"
+#include "transport/peer/admission.h"
 
 static void count_invalid(struct udg_stats *stats, enum wire_verdict verdict)
 {
@@ -58,6 +59,43 @@ static struct peer *identify(struct peers *peers, const struct rx_train *train,
 	return peer;
 }
 
+static inline void take_data(struct rx_demux *demux, const struct origin *origin,
+			     const struct wire_packet *packet)
+{
+	if (packet->is_reliable)
+		reliable_rx_take(&demux->reliable, origin, packet);
+	else if (packet->type == WIRE_FRAGMENT)
+		demux->peers->context->stats.rx_no_room +=
+			!reassembly_take(&demux->pool, &demux->delivery, origin, packet);
+	else
+		delivery_add_packet(&demux->delivery, origin, packet);
+}
+
+/* Once all its pieces have come, a packet is taken as if it had come whole. */
+static void take_piece(struct rx_demux *demux, const struct origin *origin,
+		       const struct wire_packet *piece)
+{
+	struct udg_stats *stats = &demux->peers->context->stats;
+	struct origin inner = *origin;
+	struct wire_packet packet;
+	struct partial *whole;
+
+	stats->rx_no_room += !reassembly_add(&demux->pool, origin, piece, &whole);
+	if (!whole)
+		return;
+	inner.buffer = &whole->block.buffer;
+	if (wire_parse(whole->bytes, whole->length, &packet) != WIRE_VALID ||
+	    packet.type > WIRE_FRAGMENT || packet.source != piece->source) {
+		stats->rx_malformed++;
+	} else if (packet.destination != piece->destination) {
+		stats->rx_stale++;
+	} else {
+		take_data(demux, &inner, &packet);
+		delivery_flush(&demux->delivery);
+	}
+	buffer_put(inner.buffer);
+}
+
 /* Takes the packet at `offset` and maybe some like it that follow. Returns how many. */
 static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 			     const struct rx_train *train, uint32_t offset)
@@ -76,13 +114,15 @@ static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 		count_invalid(stats, verdict);
 		return 1;
 	}
-	if (unlikely(packet.type >= WIRE_HELLO) && !train->group) {
+	if (unlikely(wire_is_greeting(packet.type)) && !train->group) {
 		stats->rx_control_packets++;
 		peers_take_greeting(demux->peers, &packet, origin.arrival);
 		return 1;
 	}
 	origin.peer = identify(demux->peers, train, origin.arrival, &packet);
-	if (unlikely(!origin.peer))
+	if (unlikely(!origin.peer) ||
+	    (unlikely(admission_guards(demux->peers, rail)) &&
+	     !peers_admit(demux->peers, origin.peer, origin.arrival, length)))
 		return 1;
 	if (packet.type == WIRE_ACK) {
 		stats->rx_control_packets++;
@@ -90,16 +130,14 @@ static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 		return 1;
 	}
 
-	if (packet.is_reliable)
-		reliable_rx_take(&demux->reliable, &origin, &packet);
-	else if (packet.type == WIRE_FRAGMENT)
-		stats->rx_no_room +=
-			!reassembly_take(&demux->pool, &demux->delivery, &origin, &packet);
-	else if (packet.type == WIRE_DATA && left > length)
+	origin.peer->largest_received = (uint16_t)MAX(origin.peer->largest_received, length);
+	if (unlikely(packet.type == WIRE_PIECE))
+		take_piece(demux, &origin, &packet);
+	else if (packet.type == WIRE_DATA && !packet.is_reliable && left > length)
 		count = delivery_add_run(&demux->delivery, &origin, train->data + offset, left,
 					 length, WIRE_HEADER_SIZE);
 	else
-		delivery_add_packet(&demux->delivery, &origin, &packet);
+		take_data(demux, &origin, &packet);
 	rx_channel_review(&demux->pool, origin.peer);
 	stats->rx_packets += count;
 	return count;

@@ -33,6 +33,7 @@ struct window {
 	bool probe_due;
 	uint64_t deadline_ns; /* the timer may be set earlier, which saves moving it at each ack */
 	uint64_t unacknowledged_ns;
+	uint64_t ring_end; /* the position in the ring that follows its latest packet */
 	struct congestion_round round;
 	struct timer timer;
 };
@@ -41,7 +42,9 @@ struct tx_channel {
 	struct peer *peer;
 	struct tx_pool *pool;
 	struct timers *timers;
-	struct list runnable;
+	struct list runnable; /* on its rail's list, or among the held */
+	struct list newcomer;
+	uint64_t new_until_ns;	/* zero unless these are the first messages to a new name */
 	struct list unreliable; /* the first may be partly in the ring */
 	struct list unsent;	/* reliable; likewise */
 	struct list unacknowledged;
@@ -57,6 +60,25 @@ struct tx_channel {
 static inline struct tx_message *tx_channel_first(const struct list *list)
 {
 	return list_is_empty(list) ? NULL : container_of(list->next, struct tx_message, node);
+}
+
+/*
+ * Writes one packet into the ring, which has room. One that was cut for a wider path is queued
+ * instead, to be sent in pieces.
+ */
+static inline void tx_channel_emit(struct tx_channel *channel, struct tx_message *tx,
+				   uint32_t index, const struct wire_reliable *reliable)
+{
+	struct tx_message *pieces;
+
+	if (likely(tx_message_fits(tx, channel->peer))) {
+		tx_message_emit(tx, channel->peer, index, reliable);
+	} else if ((pieces = tx_message_wrap(tx, channel->peer, index, reliable))) {
+		/* It must not be overtaken by the rest of an unreliable message. */
+		list_append(reliable ? &channel->unreliable : &tx->node, &pieces->node);
+		channel->backlog += pieces->footprint;
+		channel->count++;
+	}
 }
 
 /* Takes a message off the channel, for good. */

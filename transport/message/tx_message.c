@@ -264,21 +264,22 @@ void bundle_add(struct tx_message *bundle, const struct udg_outgoing *message, u
 bool tx_message_plan(struct tx_message *tx, const struct peer *peer)
 {
 	const struct peers *peers = tx->pool->peers;
-	const uint32_t room =
-		tx->is_packet ? peer->mtu : tx_message_room(peers, peer, tx->is_reliable);
+	const uint32_t room = tx_message_room(peers, peer, tx->is_reliable);
+	const bool can_be_cut = peer->takes_pieces && !peer_is_mute(peers, peer);
 	uint32_t fewest;
 
+	/* Pieces are not cut again. Whatever they were part of is sent anew, if it is reliable. */
 	if (tx->packets)
-		return tx->stride + (tx->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <= room;
+		return tx_message_fits(tx, peer) || (can_be_cut && !tx->is_packet);
 	if (!tx->is_bundle && !tx->is_packet && tx->length > peer->max_message_size)
 		return false;
 	tx->capacity = 0; /* a bundle takes no more */
-	if (tx->length <= room) {
+	if (tx->length <= (tx->is_packet ? peer->mtu : room) || (tx->is_bundle && can_be_cut)) {
 		tx->packets = 1;
 		tx->stride = tx->length;
 		return true;
 	}
-	if (tx->is_bundle || tx->is_packet || peers->config.raw)
+	if (tx->is_bundle || peers->config.raw || (tx->is_packet && !can_be_cut))
 		return false;
 	/* As equal as they can be, so that the fragments of a run of messages can share trains. */
 	fewest = wire_fragment_count(tx->length, room - WIRE_FRAGMENT_SIZE);
@@ -310,6 +311,18 @@ static uint32_t slice(const struct tx_message *tx, uint32_t index, struct tx_mes
 	return count;
 }
 
+/* A message borrows its memory from the first rail's pool, and that loan covers the others too. */
+static struct reg_chunk *pin(const struct rail *rail, const struct tx_message_part *piece,
+			     uint32_t *key)
+{
+	struct reg_region *region =
+		likely(rail->index == 0)
+			? piece->region
+			: reg_pool_find(rail_registrations(rail), piece->data, piece->length);
+
+	return region ? reg_pool_pin(region, piece->data, key) : NULL;
+}
+
 /* Has the device read `piece` where it lies, if it can. */
 static bool gather(const struct tx_message *tx, const struct rail *rail,
 		   const struct tx_message_part *piece, struct tx_note *note)
@@ -320,7 +333,7 @@ static bool gather(const struct tx_message *tx, const struct rail *rail,
 
 	if (next == MIN(device->limits.max_parts, DEVICE_GATHER_MAX))
 		return false;
-	note->pins[next] = piece->region ? reg_pool_pin(piece->region, piece->data, &key) : NULL;
+	note->pins[next] = piece->region ? pin(rail, piece, &key) : NULL;
 	if (!note->pins[next] && (tx->storage != TX_MESSAGE_COPIED || device->caps.pins_memory ||
 				  piece->length < GATHER_MIN))
 		return false;
@@ -352,8 +365,9 @@ static uint8_t *write_headers(const struct tx_message *tx, const struct peer *pe
 {
 	const bool is_fragment = tx->packets > 1;
 	const enum wire_type whole_type = tx->is_bundle ? WIRE_PACKED : WIRE_DATA;
+	const enum wire_type part_type = tx->is_packet ? WIRE_PIECE : WIRE_FRAGMENT;
 	const uint32_t type =
-		(is_fragment ? WIRE_FRAGMENT : whole_type) | (reliable ? WIRE_TYPE_RELIABLE : 0);
+		(is_fragment ? part_type : whole_type) | (reliable ? WIRE_TYPE_RELIABLE : 0);
 
 	out = wire_put_header(out, tx->pool->peers->header, (uint8_t)type, peer_destination(peer));
 	if (reliable)
@@ -367,7 +381,16 @@ static uint8_t *write_headers(const struct tx_message *tx, const struct peer *pe
 	return out;
 }
 
-void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t index,
+static uint32_t gathered_length(const struct tx_note *note)
+{
+	uint32_t length = 0;
+
+	for (uint32_t i = 0; i < note->extra.part_count; i++)
+		length += note->extra.parts[i].length;
+	return length;
+}
+
+void tx_message_emit(struct tx_message *tx, struct peer *peer, uint32_t index,
 		     const struct wire_reliable *reliable)
 {
 	const struct peers *peers = tx->pool->peers;
@@ -377,7 +400,7 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 	uint8_t *out = ring->write;
 	uint32_t flags = tx->has_immediate ? TX_IMMEDIATE : 0;
 
-	if (!peers->config.raw && !tx->is_packet)
+	if (!peers->config.raw && (!tx->is_packet || tx->packets > 1))
 		out = write_headers(tx, peer, index, reliable, out);
 	out = write_payload(tx, peer->path->rail, index, out, note);
 	note->extra.immediate = tx->immediate;
@@ -385,7 +408,30 @@ void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t in
 		flags |= TX_GATHER;
 	if (tx->storage == TX_MESSAGE_LENT)
 		(*(flags & TX_GATHER ? &stats->tx_zero_copy : &stats->tx_zero_copy_copied))++;
-	stats->tx_packets += !tx->is_packet;
+	stats->tx_packets += !tx->is_packet || index > 0;
+	peer_note_packet_size(peer, (uint32_t)(out - ring->write) + gathered_length(note));
 	tx->in_ring++;
 	tx_ring_push(ring, &peer->path->ah->device, out, flags, TX_KIND_OWNED, &tx->owner);
+}
+
+struct tx_message *tx_message_wrap(struct tx_message *tx, const struct peer *peer, uint32_t index,
+				   const struct wire_reliable *reliable)
+{
+	struct tx_message_part pieces[1 + UDG_IOV_MAX];
+	const uint32_t count = slice(tx, index, pieces);
+	uint8_t bytes[DEVICE_MTU_MAX];
+	uint8_t *end = write_headers(tx, peer, index, reliable, bytes);
+	struct tx_message *wrapped;
+
+	for (uint32_t i = 0; i < count; i++)
+		end = copy_bytes(end, pieces[i].data, pieces[i].length);
+	wrapped = tx_message_create_packet(
+		tx->pool, tx->peer,
+		&(struct unsent_packet){
+			.bytes = bytes, .length = (uint32_t)(end - bytes), .owner = &tx->owner });
+	tx->pool->peers->context->stats.tx_packets++;
+	tx->in_ring += wrapped != NULL;
+	if (!wrapped && !tx->is_reliable)
+		tx->error = -ECANCELED;
+	return wrapped;
 }

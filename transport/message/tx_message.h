@@ -21,6 +21,7 @@ struct tx_pool {
 	bool reports_outcomes;
 	bool starved; /* a send was refused for lack of memory */
 	uint32_t last_message;
+	uint32_t last_serial;
 };
 
 enum tx_message_storage {
@@ -50,11 +51,12 @@ struct tx_message {
 	enum tx_message_storage storage;
 	bool is_reliable;
 	bool is_bundle; /* small messages, each behind its length */
-	bool is_packet; /* a whole packet, headers and all, that a rail has given back */
+	bool is_packet; /* a whole packet, that a rail gave back or that must go in pieces */
 	bool has_immediate;
 	bool queued; /* a channel may yet send it */
 	bool may_have_left;
-	int32_t error; /* the first thing that went wrong */
+	int32_t error;	 /* the first thing that went wrong */
+	uint32_t serial; /* gives the order in which messages were accepted */
 	uint32_t immediate;
 	uint32_t footprint;
 	uint32_t length;
@@ -112,12 +114,25 @@ static inline uint32_t tx_message_room(const struct peers *peers, const struct p
 	return peer->mtu - peers->header_size - (is_reliable ? WIRE_RELIABLE_SIZE : 0);
 }
 
-/* Divides it into packets, once. Returns whether they fit the peer's present limits. */
+/* Whether the packets that it was divided into still fit the peer's path. */
+static inline bool tx_message_fits(const struct tx_message *tx, const struct peer *peer)
+{
+	if (unlikely(tx->is_packet) && tx->packets == 1)
+		return tx->length <= peer->mtu;
+	return tx->stride + (tx->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <=
+	       tx_message_room(tx->pool->peers, peer, tx->is_reliable);
+}
+
+/* Divides it into packets, once. Returns whether the peer can take them, whole or in pieces. */
 bool tx_message_plan(struct tx_message *tx, const struct peer *peer);
 
 /* Writes one packet into the ring, which has room. `reliable` is NULL for an unreliable one. */
-void tx_message_emit(struct tx_message *tx, const struct peer *peer, uint32_t index,
+void tx_message_emit(struct tx_message *tx, struct peer *peer, uint32_t index,
 		     const struct wire_reliable *reliable);
+
+/* As tx_message_emit(), but it copies the packet into a tx_message of its own; or returns NULL. */
+struct tx_message *tx_message_wrap(struct tx_message *tx, const struct peer *peer, uint32_t index,
+				   const struct wire_reliable *reliable);
 
 /* No channel will send it again; `error` is zero if all went well. It ends once the ring lets go.
  */

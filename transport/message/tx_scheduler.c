@@ -12,6 +12,9 @@
 #define MAX_AWAITING_PEER 64u
 #define PACKETS_PER_TURN 32u
 
+/* How long a new name may hold up its possible twins; the resolution delay of RFC 8305. */
+#define NEWCOMER_NS (50 * NS_PER_MS)
+
 /* ---- Channels --------------------------------------------------------------------------- */
 
 /* Makes the peer's channel in `channel`, which is NULL if there was no memory for it. */
@@ -27,13 +30,49 @@ static struct tx_channel *channel_init(struct tx_scheduler *scheduler, struct pe
 	channel->count = 0;
 	channel->refused = false;
 	channel->reliable_first = false;
+	channel->new_until_ns = 0;
 	list_init(&channel->runnable);
+	list_init(&channel->newcomer);
 	list_init(&channel->unreliable);
 	list_init(&channel->unsent);
 	list_init(&channel->unacknowledged);
 	reliable_tx_init(channel);
 	peer->streams.out = channel;
 	return channel;
+}
+
+/*
+ * A name that has yet to answer may turn out to be a peer that we have. So that the two keep one
+ * order, a reliable message waits a moment for an earlier one to a new name with the same port.
+ * Two numbers are suspected of that only while both are new.
+ */
+static bool is_held(const struct tx_scheduler *scheduler, const struct tx_channel *channel)
+{
+	const struct tx_message *next = tx_channel_first(&channel->unsent);
+
+	list_for_each(node, &scheduler->newcomers) {
+		const struct tx_channel *other = container_of(node, struct tx_channel, newcomer);
+		const struct tx_message *earlier = tx_channel_first(&other->unsent);
+
+		if (next && earlier && other->peer->port == channel->peer->port &&
+		    (other->peer->host || channel->new_until_ns) &&
+		    wire_is_newer(next->serial, earlier->serial))
+			return true;
+	}
+	return false;
+}
+
+static void channel_review(struct tx_scheduler *scheduler, struct tx_channel *channel);
+
+static void stop_holding(struct tx_scheduler *scheduler, struct tx_channel *newcomer)
+{
+	struct list held;
+
+	list_remove(&newcomer->newcomer);
+	list_init(&held);
+	list_splice(&held, &scheduler->held);
+	for (struct list *node; (node = list_pop(&held));)
+		channel_review(scheduler, container_of(node, struct tx_channel, runnable));
 }
 
 /* After any change to a channel: gives it its place in the round, or frees it if it is empty. */
@@ -43,8 +82,13 @@ static void channel_review(struct tx_scheduler *scheduler, struct tx_channel *ch
 		channel->count && channel->peer->mtu &&
 		(!list_is_empty(&channel->unreliable) || reliable_tx_can_send(channel));
 
+	if (unlikely(list_is_linked(&channel->newcomer)) && (channel->peer->mtu || !channel->count))
+		stop_holding(scheduler, channel);
 	if (!can_send) {
 		list_remove(&channel->runnable);
+	} else if (unlikely(is_held(scheduler, channel))) {
+		list_remove(&channel->runnable);
+		list_append(&scheduler->held, &channel->runnable);
 	} else if (!list_is_linked(&channel->runnable)) {
 		const uint8_t rail = channel->peer->path->rail->index;
 
@@ -140,6 +184,12 @@ static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
 	}
 	if (packs)
 		bundle_add(tx, message, length);
+	if (unlikely(!peer->tx_messages) && is_reliable && peer->named) {
+		channel->new_until_ns = context_now(scheduler->pool.peers->context) + NEWCOMER_NS;
+		if (!peer->path)
+			list_append(&scheduler->newcomers, &channel->newcomer);
+	}
+	tx->serial = ++scheduler->pool.last_serial;
 	list_append(queue_for(channel, is_reliable), &tx->node);
 	channel->backlog += tx->footprint;
 	channel->count++;
@@ -265,7 +315,7 @@ static uint32_t send_unreliable(struct tx_channel *channel, uint32_t limit)
 			tx_channel_release(channel, tx, -EMSGSIZE);
 			continue;
 		}
-		tx_message_emit(tx, channel->peer, tx->emitted++, NULL);
+		tx_channel_emit(channel, tx, tx->emitted++, NULL);
 		sent++;
 		if (tx->emitted == tx->packets)
 			tx_channel_release(channel, tx, 0);
@@ -292,15 +342,20 @@ static void feed(struct tx_scheduler *scheduler, const struct rail *rail)
 		struct tx_channel *channel =
 			container_of(list_pop(runnable), struct tx_channel, runnable);
 		const uint32_t share = MIN(room, PACKETS_PER_TURN);
+		/* While any name is new, each message has to be checked against it. */
+		const uint32_t reliable_share = list_is_empty(&scheduler->newcomers) ? share : 1;
 		uint32_t sent = 0;
 
 		/* The two kinds take turns to go first, so that neither starves the other. */
 		if (channel->peer->mtu && channel->peer->path->rail == rail) {
 			contact_note_use(peers, channel->peer);
 			channel->reliable_first = !channel->reliable_first;
-			sent = channel->reliable_first ? reliable_tx_send(channel, share) : 0;
+			sent = channel->reliable_first ? reliable_tx_send(channel, reliable_share)
+						       : 0;
 			sent += send_unreliable(channel, share - sent);
-			sent += reliable_tx_send(channel, share - sent);
+			if (reliable_share == share || sent == 0)
+				sent += reliable_tx_send(channel,
+							 MIN(share - sent, reliable_share));
 		}
 		room -= sent;
 		channel_review(scheduler, channel);
@@ -338,10 +393,28 @@ void tx_scheduler_take_ack(struct tx_scheduler *scheduler, struct peer *peer,
 		channel_review(scheduler, channel);
 }
 
+static struct tx_channel *oldest_newcomer(const struct tx_scheduler *scheduler)
+{
+	return list_is_empty(&scheduler->newcomers)
+		       ? NULL
+		       : container_of(scheduler->newcomers.next, struct tx_channel, newcomer);
+}
+
+uint64_t tx_scheduler_deadline_ns(const struct tx_scheduler *scheduler)
+{
+	const struct tx_channel *newcomer = oldest_newcomer(scheduler);
+	const uint64_t timers_ns = timers_next_ns(&scheduler->timers);
+
+	return unlikely(newcomer) ? MIN(timers_ns, newcomer->new_until_ns) : timers_ns;
+}
+
 void tx_scheduler_run_timers(struct tx_scheduler *scheduler)
 {
 	const uint64_t now_ns = scheduler->pool.peers->context->now_ns;
 
+	for (struct tx_channel *newcomer;
+	     (newcomer = oldest_newcomer(scheduler)) && now_ns >= newcomer->new_until_ns;)
+		stop_holding(scheduler, newcomer);
 	for (struct timer *timer; (timer = timers_take_due(&scheduler->timers, now_ns));) {
 		struct tx_channel *channel = container_of(timer, struct tx_channel, window.timer);
 
@@ -354,13 +427,15 @@ void tx_scheduler_run_timers(struct tx_scheduler *scheduler)
 
 /* ---- News of peers ---------------------------------------------------------------------- */
 
-void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer)
+void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer, bool is_new_path)
 {
 	struct tx_channel *channel = peer->streams.out;
 
 	if (!channel)
 		return;
 	list_remove(&channel->runnable); /* it may be on another rail's list */
+	if (is_new_path)
+		reliable_tx_reroute(channel);
 	channel_review(scheduler, channel);
 }
 
@@ -377,6 +452,24 @@ void tx_scheduler_peer_lost(struct tx_scheduler *scheduler, struct peer *peer, i
 	channel_review(scheduler, channel);
 }
 
+/* Merges two queues in the order in which their messages were accepted. */
+static void interleave(struct list *kept, struct list *other)
+{
+	struct list *place = kept->next;
+
+	for (struct tx_message *tx; (tx = tx_channel_first(other));) {
+		for (; place != kept; place = place->next) {
+			const struct tx_message *next =
+				container_of(place, struct tx_message, node);
+
+			if (!next->emitted && wire_is_newer(next->serial, tx->serial))
+				break;
+		}
+		list_remove(&tx->node);
+		list_append(place, &tx->node);
+	}
+}
+
 /* `from` has no stream: it never knew who it was talking to, or has just found that it was wrong.
  */
 void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from, struct peer *to)
@@ -388,7 +481,7 @@ void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from,
 		return;
 	if (kept) {
 		list_splice(&kept->unreliable, &channel->unreliable);
-		list_splice(&kept->unsent, &channel->unsent);
+		interleave(&kept->unsent, &channel->unsent);
 		kept->backlog += channel->backlog;
 		kept->count += channel->count;
 		scheduler->pool.peers->context->writable_due |= channel->refused;

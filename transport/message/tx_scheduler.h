@@ -12,6 +12,8 @@ struct tx_scheduler {
 	uint32_t busy_rails;		 /* a bit for each of these lists that may not be empty */
 	struct list runnable[RAILS_MAX]; /* channels that have a packet to write to that rail */
 	struct timers timers;
+	struct list newcomers; /* channels that hold others back; the oldest is first */
+	struct list held;
 	uint32_t zero_copy_min;
 	bool coalesces;
 };
@@ -37,8 +39,10 @@ void tx_scheduler_pump(struct tx_scheduler *scheduler);
 void tx_scheduler_take_ack(struct tx_scheduler *scheduler, struct peer *peer,
 			   const struct wire_ack *ack);
 void tx_scheduler_run_timers(struct tx_scheduler *scheduler);
+uint64_t tx_scheduler_deadline_ns(const struct tx_scheduler *scheduler);
 
-void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer);
+void tx_scheduler_peer_rerouted(struct tx_scheduler *scheduler, struct peer *peer,
+				bool is_new_path);
 void tx_scheduler_peer_lost(struct tx_scheduler *scheduler, struct peer *peer, int error);
 void tx_scheduler_peer_merged(struct tx_scheduler *scheduler, struct peer *from, struct peer *to);
 

@@ -12,6 +12,17 @@ void asking_hasten(struct peers *peers, struct peer *peer)
 	peer_wake_within(peers, peer, FIRST_INTERVAL_MS);
 }
 
+void asking_repeat(struct peers *peers, struct peer *peer, struct path *path)
+{
+	if (!path->nonce) {
+		path->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
+		path->waited_ms = 0;
+	}
+	if (!peer->clocks.interval_ms && asking_is_under_way(peers, peer, path))
+		asking_hasten(peers, peer);
+	control_owe(peers, peer, path, PATH_OWES_HELLO);
+}
+
 void asking_greet(struct peers *peers, struct peer *peer, struct path *path)
 {
 	if (peer_is_mute(peers, peer)) {
@@ -20,12 +31,9 @@ void asking_greet(struct peers *peers, struct peer *peer, struct path *path)
 			path_prepare(path, peer->id, &peers->last_job);
 		return;
 	}
-	if (!path->nonce) {
-		path->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
-		path->waited_ms = 0;
+	if (!path->nonce)
 		asking_hasten(peers, peer);
-	}
-	control_owe(peers, peer, path, PATH_OWES_HELLO);
+	asking_repeat(peers, peer, path);
 }
 
 void asking_start(struct peers *peers, struct peer *peer, struct path *path)

@@ -24,7 +24,10 @@ static inline uint32_t asking_limit_ms(const struct peers *peers, const struct p
 /* Makes the peer's next round come soon, and its intervals start again from the shortest. */
 void asking_hasten(struct peers *peers, struct peer *peer);
 
-/* Sends one greeting now, and leaves the rounds alone. For a mute peer it only makes a handle. */
+/* Sends one greeting now, and leaves the rounds as they are. */
+void asking_repeat(struct peers *peers, struct peer *peer, struct path *path);
+
+/* The same, but a new question hastens the rounds. For a raw peer it only makes a handle. */
 void asking_greet(struct peers *peers, struct peer *peer, struct path *path);
 
 /* Greets the path and gives it a whole timeout to answer in, unless it has that already. */

@@ -2,14 +2,35 @@
 
 #include <stdio.h>
 
+#include "transport/peer/admission.h"
 #include "transport/peer/asking.h"
 #include "transport/peer/control.h"
+#include "transport/peer/describe.h"
 #include "transport/peer/paths.h"
+#include "transport/peer/probing.h"
 #include "transport/peer/roster.h"
 #include "transport/peer/search.h"
 #include "transport/support/error.h"
 
 #define GREETINGS_PER_TIMEOUT 32u
+
+/* A peer in use has its standby paths and its MTU checked this often. */
+#define SURVEY_MS 400u
+
+/* The longest rounds while a path in use is in doubt. Plain datagrams get a share of the timeout.
+ */
+#define RELIABLE_STRIKE_MS 10u
+#define STRIKES_PER_STALL_TIMEOUT 12u
+
+/* How long a peer in use may go unheard before we ask. */
+static uint32_t check_ms(const struct peers *peers, const struct peer *peer)
+{
+	const uint32_t quiet_ms = asking_quiet_ms(peers);
+
+	if (peer_has_standby(peers, peer))
+		return MAX(MIN(MIN(quiet_ms, SURVEY_MS), peers->config.stall_timeout_ms / 2), 1u);
+	return MIN(quiet_ms, SURVEY_MS);
+}
 
 /* ---- Seeking ---------------------------------------------------------------------------- */
 
@@ -49,6 +70,7 @@ static void stop_seeking(struct peers *peers, struct peer *peer)
 	search_cancel(peers, peer);
 	peer_for_each_path(path, peer) {
 		asking_stop(peers, path);
+		pmtu_stop(&path->pmtu);
 		if (!path->ah)
 			control_forgive(peers, path, path->owed);
 	}
@@ -62,6 +84,7 @@ void contact_name(struct peers *peers, struct peer *peer)
 		peers->config.raw && !peer->is_group && peer->address.any.sa_family != AF_UNSPEC;
 
 	peer->named = true;
+	peer_choose_path(peers, peer); /* naming it may admit it */
 	if (is_news && peers->config.raw)
 		peer->state = UDG_PEER_HEARD; /* its handle may have the wrong Q_Key */
 	else if (is_news && peer->state == UDG_PEER_READY)
@@ -87,7 +110,7 @@ void contact_begin_use(struct peers *peers, struct peer *peer)
 	peer->clocks.checked_at_ms = peers_now_ms(peers);
 	if (peer->mtu && peer->state == UDG_PEER_READY) {
 		if (!peer_is_mute(peers, peer))
-			peer_wake_within(peers, peer, asking_quiet_ms(peers));
+			peer_wake_within(peers, peer, check_ms(peers, peer));
 	} else if (!was_sought || !peer->clocks.interval_ms) {
 		contact_seek(peers, peer);
 		if (peer->named && (!was_sought || peer_is_mute(peers, peer)))
@@ -95,21 +118,38 @@ void contact_begin_use(struct peers *peers, struct peer *peer)
 	}
 }
 
-/* ---- Answers ---------------------------------------------------------------------------- */
-
-void contact_answered(struct peers *peers, struct peer *peer, struct path *path)
+void contact_suspect(struct peers *peers, struct peer *peer)
 {
-	asking_stop(peers, path);
-	path->state = PATH_UP;
-	path->was_proven = true;
-	peer_choose_path(peers, peer);
 	if (!peer->mtu)
 		return;
+	asking_start(peers, peer, peer->path);
+	probing_verify(peers, peer);
+}
+
+/* ---- Answers ---------------------------------------------------------------------------- */
+
+static void announce_ready(struct peers *peers, const struct peer *peer)
+{
+	const struct path_text reason = peer_path_reason(peers, peer);
+	const bool is_worse = reason.text[0] && peers->config.has_rdma;
+
+	if (peer->named && peer->is_group)
+		peer_post_event(peers, peer, UDG_EVENT_PEER_READY, 0, "is joined", NULL);
+	else if (peer->named)
+		path_post_event(peers, peer, peer->path, UDG_EVENT_PEER_READY, UDG_LOG_INFO,
+				"is ready, over %s", path_text(peer->path).text);
+	if (is_worse && !peer->is_group)
+		path_post_event(peers, peer, peer->path, UDG_EVENT_PATH_CHANGED, UDG_LOG_WARN,
+				"is reached over %s: %s", path_text(peer->path).text, reason.text);
+}
+
+/* It has answered by a path that can carry messages. */
+static void found(struct peers *peers, struct peer *peer)
+{
 	if (peer->state == UDG_PEER_SILENT)
 		peer_post_event(peers, peer, UDG_EVENT_PEER_RETURNED, 0, "has returned", NULL);
-	else if (peer->state != UDG_PEER_READY && peer->named)
-		peer_post_event(peers, peer, UDG_EVENT_PEER_READY, 0,
-				peer->is_group ? "is joined" : "is ready", NULL);
+	else if (peer->state != UDG_PEER_READY)
+		announce_ready(peers, peer);
 	peer->state = UDG_PEER_READY;
 	if (peer->is_sought) {
 		peer->in_use = false;
@@ -117,6 +157,17 @@ void contact_answered(struct peers *peers, struct peer *peer, struct path *path)
 	}
 	peer->is_sought = false;
 	search_finish(peer);
+}
+
+void contact_answered(struct peers *peers, struct peer *peer, struct path *path)
+{
+	asking_stop(peers, path);
+	peer_path_proven(peers, peer, path);
+	peer_choose_path(peers, peer);
+	if (peer->mtu && admission_allows(peers, peer, path))
+		found(peers, peer);
+	else if (!peer->mtu && !peer->is_sought)
+		contact_seek(peers, peer);
 }
 
 void contact_merge(struct peers *peers, struct peer *from, struct peer *to)
@@ -133,7 +184,7 @@ void contact_merge(struct peers *peers, struct peer *from, struct peer *to)
 
 struct reason {
 	int error;
-	char text[280];
+	char text[UDG_REASON_MAX + 64];
 };
 
 /* Why a peer has not answered, as far as can be told from here. */
@@ -142,14 +193,25 @@ static struct reason find_reason(const struct peers *peers, const struct peer *p
 	const struct search_status search = search_status(peers, peer);
 	struct reason reason = { .error = -ETIMEDOUT };
 	int path_error = 0;
+	const struct path *refused = NULL;
+	bool was_greeted_on_verbs = false;
 	bool was_greeted = false;
 
 	peer_for_each_path(path, peer) {
+		if (path->state == PATH_UP && !path->misses && !admission_allows(peers, peer, path))
+			refused = path;
+		was_greeted_on_verbs |= path->ah && !path_is_udp(path);
 		was_greeted |= path->ah != NULL;
 		if (!path->ah && path->error)
 			path_error = -path->error;
 	}
-	if (search.is_final || (search.error && !peer->paths)) {
+	if (refused) {
+		reason.error = -ECONNREFUSED;
+		(void)snprintf(reason.text, sizeof(reason.text), "%s%s",
+			       was_greeted_on_verbs ? "no echo has come back over verbs, and "
+						    : "it answers only on udp, and ",
+			       path_trouble_text(peers, peer, refused).text);
+	} else if (search.is_final || (search.error && !peer->paths)) {
 		reason.error = search.error;
 		(void)snprintf(reason.text, sizeof(reason.text), "%s", search.why);
 	} else if (path_error && !was_greeted) {
@@ -161,8 +223,8 @@ static struct reason find_reason(const struct peers *peers, const struct peer *p
 		(void)snprintf(reason.text, sizeof(reason.text), "%s",
 			       peer->paths && !was_greeted ? "our device has made no address handle"
 			       : peer->path ? "our greetings leave, and it does not answer"
-					    : "nothing answered; check that it is running, on the "
-					      "same back end");
+					    : "nothing answered; check that it is running, and that "
+					      "no firewall drops UDP to its port");
 	}
 	return reason;
 }
@@ -178,6 +240,7 @@ static void give_up(struct peers *peers, struct peer *peer)
 		path->state = PATH_UNPROVEN;
 		path->was_proven = false;
 	}
+	peer->list_digest = 0;
 	peer_choose_path(peers, peer);
 	peers->listener->lost(peers->listener, peer, -EHOSTUNREACH);
 	if (is_news)
@@ -223,10 +286,11 @@ static void ask_again(struct peers *peers, struct peer *peer, struct path *path,
 	const uint32_t limit_ms = asking_limit_ms(peers, peer);
 
 	/* Once it has had a working path, one that never worked says nothing about it. */
-	if (path->was_proven || !peer->path) {
+	if ((path->was_proven && admission_allows(peers, peer, path)) || !peer->path) {
 		round->has_asked |= fate == GREETING_LEFT;
 		round->is_blocked |= fate == GREETING_BLOCKED;
 	}
+	path->misses = (uint8_t)MIN(path->misses + 1u, UINT8_MAX);
 	if (fate == GREETING_WAITS)
 		return;
 	/* If the handle is late because the firmware has hung, it is for the rail to say so. */
@@ -240,10 +304,38 @@ static void ask_again(struct peers *peers, struct peer *peer, struct path *path,
 		asking_greet(peers, peer, path);
 	if (path->waited_ms < limit_ms || path->state == PATH_DOWN)
 		return;
-	path->state = PATH_DOWN;
-	peer_choose_path(peers, peer);
-	if (!peer->is_sought && path != peer->path)
+	peer_path_failed(peers, peer, path, PATH_DOWN);
+	/* What the peer lists, or what its name gives on udp, may well work again. */
+	if (!peer->is_sought && path != peer->path && !path->position &&
+	    !(path->is_trusted && path_is_udp(path)))
 		peer_remove_path(peers, peer, path);
+}
+
+static bool is_in_doubt(const struct peers *peers, const struct peer *peer)
+{
+	return peer->path && peer->path->state == PATH_UP &&
+	       asking_is_under_way(peers, peer, peer->path) && peer_has_standby(peers, peer);
+}
+
+/*
+ * The path in use has not answered. It is left only if another keeps answering meanwhile, as in
+ * RFC 7829: a peer that is merely busy answers on none, and random loss does not last.
+ */
+static void compare_with_standbys(struct peers *peers, struct peer *peer)
+{
+	struct path *const path = peer->path;
+	bool another_answered = false;
+
+	peer_for_each_path(other, peer) {
+		if (other == path || other->state == PATH_DOWN || !other->was_proven ||
+		    !admission_allows(peers, peer, other))
+			continue;
+		another_answered |= other->has_answered;
+		asking_repeat(peers, peer, other);
+	}
+	if (another_answered && path_greeting_fate(path) != GREETING_WAITS &&
+	    ++path->strikes >= FAILOVER_STRIKES)
+		peer_path_failed(peers, peer, path, PATH_SUSPECT);
 }
 
 static void count_round(struct peers *peers, struct peer *peer, const struct round *round)
@@ -275,9 +367,40 @@ static uint32_t next_interval_ms(const struct peers *peers, const struct peer *p
 					    : asking_limit_ms(peers, peer) / GREETINGS_PER_TIMEOUT;
 	bool is_asking = peer->is_sought;
 
+	if (is_in_doubt(peers, peer) && peer->path->misses < 4 * FAILOVER_STRIKES) {
+		const uint32_t least_ms =
+			peer->streams.out
+				? RELIABLE_STRIKE_MS
+				: MAX(peers->config.stall_timeout_ms / STRIKES_PER_STALL_TIMEOUT,
+				      RELIABLE_STRIKE_MS / 2);
+
+		return MAX(least_ms,
+			   2 * MAX(peer->path->congestion.rtt_ns / 1000, peer->path->echo_us) /
+				   1000);
+	}
 	peer_for_each_path(path, peer)
-		is_asking |= asking_is_under_way(peers, peer, path);
+		is_asking |= asking_is_under_way(peers, peer, path) ||
+			     (path->pmtu.probe && !path->nonce);
 	return is_asking ? MAX(MIN(peer->clocks.interval_ms * 2, longest_ms), 1u) : 0;
+}
+
+static void run_path_round(struct peers *peers, struct peer *peer, struct path *path,
+			   struct round *round)
+{
+	if (peer_is_mute(peers, peer)) {
+		if (peer->is_sought && (!path->ah || path->ah_is_stale))
+			ask_again(peers, peer, path, round);
+	} else if (asking_is_under_way(peers, peer, path) || (path->nonce && peer->is_sought)) {
+		ask_again(peers, peer, path, round);
+	} else if (path->pmtu.probe) {
+		probing_run_round(peers, peer, path);
+	} else if (peer->is_sought) {
+		/* An answer that refuses our messages is as bad as none. */
+		round->has_asked |= !peer->path && path->was_proven &&
+				    !admission_allows(peers, peer, path) &&
+				    rail_is_working(rails_first(peers->rails));
+		asking_repeat(peers, peer, path);
+	}
 }
 
 static void run_round(struct peers *peers, struct peer *peer)
@@ -287,30 +410,64 @@ static void run_round(struct peers *peers, struct peer *peer)
 	/* However late the timer is, no more than its interval was the peer's to answer in. */
 	struct round round = { .elapsed_ms =
 				       MIN(now_ms - clocks->round_at_ms, clocks->interval_ms) };
+	const bool was_in_doubt = is_in_doubt(peers, peer);
 
 	clocks->round_at_ms = now_ms;
-	peer_for_each_path(path, peer) {
-		if (asking_is_under_way(peers, peer, path) || (path->nonce && peer->is_sought))
-			ask_again(peers, peer, path, &round);
-		else if (peer->is_sought && !peer_is_mute(peers, peer))
-			asking_greet(peers, peer, path);
-		else if (peer->is_sought && (!path->ah || path->ah_is_stale))
-			ask_again(peers, peer, path, &round);
+	peer_for_each_path(path, peer)
+		run_path_round(peers, peer, path, &round);
+	if (was_in_doubt && is_in_doubt(peers, peer))
+		compare_with_standbys(peers, peer);
+	peer_for_each_path(path, peer)
+		path->has_answered = false;
+	/* It may have been waiting for a better path that has now had its time. */
+	if (!peer->path && peer->is_sought) {
+		peer_choose_path(peers, peer);
+		if (peer->mtu)
+			found(peers, peer);
 	}
 	if (peer->is_sought)
 		count_round(peers, peer, &round);
 	clocks->interval_ms = next_interval_ms(peers, peer);
 }
 
+/* Checks what the traffic itself does not: its other paths, and its MTU. */
+static void survey(struct peers *peers, struct peer *peer)
+{
+	peer->clocks.surveyed_at_ms = peers_now_ms(peers);
+	peer_for_each_path(path, peer) {
+		if (path == peer->path ||
+		    (path_is_udp(path) && peers->config.udp_policy == UDP_ADMITS_NONE))
+			continue;
+		if (path->state == PATH_UP)
+			asking_start(peers, peer, path);
+		else
+			asking_repeat(peers, peer, path);
+	}
+	if (!peer->mtu)
+		return;
+	if (peer->largest_sent > peer->mtu / 2)
+		probing_raise(peers, peer, peer->path);
+	probing_verify(peers, peer);
+}
+
 /* We have been sending to it for a while. Unless it has acknowledged something, ask for an echo. */
 static void check(struct peers *peers, struct peer *peer)
 {
+	const uint32_t now_ms = peers_now_ms(peers);
+
+	peer_choose_path(peers, peer); /* a preferred path may have served its time */
 	if (peer->confirmed) {
 		peer->in_use = false;
-		return;
+	} else if (peer->path) {
+		begin_seeking(peer);
+		asking_start(peers, peer, peer->path);
+		asking_hasten(peers, peer);
+		peer->clocks.waited_ms = check_ms(peers, peer);
+	} else {
+		contact_seek(peers, peer);
 	}
-	contact_seek(peers, peer);
-	peer->clocks.waited_ms = asking_quiet_ms(peers);
+	if (now_ms - peer->clocks.surveyed_at_ms >= MIN(SURVEY_MS, asking_quiet_ms(peers)))
+		survey(peers, peer);
 }
 
 static bool is_checked(const struct peers *peers, const struct peer *peer)
@@ -318,25 +475,27 @@ static bool is_checked(const struct peers *peers, const struct peer *peer)
 	return peer->in_use && !peer->is_sought && !peer_is_mute(peers, peer);
 }
 
+static void wake_after(struct peers *peers, struct peer *peer, uint32_t since_ms, uint32_t delay_ms)
+{
+	peer_wake_within(peers, peer, delay_ms - MIN(peers_now_ms(peers) - since_ms, delay_ms));
+}
+
 static void run_timer(struct peers *peers, struct peer *peer)
 {
 	const uint32_t now_ms = peers_now_ms(peers);
-	const uint32_t quiet_ms = asking_quiet_ms(peers);
 	struct peer_clocks *clocks = &peer->clocks;
 
 	if (peer->is_sought && !clocks->interval_ms)
 		contact_seek(peers, peer);
 	else if (clocks->interval_ms && now_ms - clocks->round_at_ms >= clocks->interval_ms)
 		run_round(peers, peer);
-	if (is_checked(peers, peer) && now_ms - clocks->checked_at_ms >= quiet_ms)
+	if (is_checked(peers, peer) && now_ms - clocks->checked_at_ms >= check_ms(peers, peer))
 		check(peers, peer);
 
 	if (clocks->interval_ms)
-		peer_wake_within(peers, peer,
-				 clocks->interval_ms -
-					 MIN(now_ms - clocks->round_at_ms, clocks->interval_ms));
+		wake_after(peers, peer, clocks->round_at_ms, clocks->interval_ms);
 	if (is_checked(peers, peer))
-		peer_wake_within(peers, peer, quiet_ms - (now_ms - clocks->checked_at_ms));
+		wake_after(peers, peer, clocks->checked_at_ms, check_ms(peers, peer));
 }
 
 void contact_run_timers(struct peers *peers)

@@ -38,9 +38,14 @@ static inline void contact_acknowledged(struct peer *peer)
 {
 	peer->clocks.waited_ms = 0;
 	peer->confirmed = true;
-	if (peer->path)
+	if (peer->path) {
 		peer->path->waited_ms = 0;
+		peer->path->strikes = 0;
+	}
 }
+
+/* Its acknowledgements have stopped. Its path may be dead, or too narrow for our packets. */
+void contact_suspect(struct peers *peers, struct peer *peer);
 
 /* It has answered our greeting over `path` or, if it is mute, the path has its address handle. */
 void contact_answered(struct peers *peers, struct peer *peer, struct path *path);

@@ -1,19 +1,17 @@
 #include "transport/peer/greeting.h"
 
+#include "transport/peer/admission.h"
 #include "transport/peer/asking.h"
 #include "transport/peer/contact.h"
 #include "transport/peer/control.h"
 #include "transport/peer/paths.h"
+#include "transport/peer/probing.h"
+#include "transport/peer/rail_list.h"
 #include "transport/peer/roster.h"
 #include "transport/peer/search.h"
 
 /* A peer that asks this often is not getting our replies, so our address handle may be stale. */
 #define REPEATS_BEFORE_SUSPECT 8u
-
-static bool is_udp(struct arrival arrival)
-{
-	return rail_device(arrival.rail)->identity.backend == UDG_BACKEND_UDP;
-}
 
 static bool epoch_is_newer(uint16_t a, uint16_t b)
 {
@@ -26,11 +24,12 @@ static bool epoch_is_newer(uint16_t a, uint16_t b)
 static bool sender_address(const struct wire_packet *packet, struct arrival arrival,
 			   union netaddr *address)
 {
-	const uint16_t port = is_udp(arrival) ? (uint16_t)arrival.source->qpn : packet->port;
+	const uint16_t port =
+		rail_is_udp(arrival.rail) ? (uint16_t)arrival.source->qpn : packet->port;
 
 	if (arrival.source->flags & FABRIC_GID_IS_IP)
 		*address = netaddr_from_bytes(arrival.source->gid, port);
-	else if (packet->type == WIRE_HELLO || packet->type == WIRE_HELLO_REPLY)
+	else if (wire_is_greeting(packet->type))
 		*address = netaddr_from_bytes(packet->hello.address, port);
 	else
 		return false;
@@ -49,8 +48,31 @@ static void learn_address(struct peers *peers, struct peer *peer, const struct w
 
 static struct path *path_back(struct peers *peers, struct peer *peer, struct arrival arrival)
 {
-	return peer_add_path(peers, peer, arrival.rail,
+	struct path *path = peer_find_path(peer, arrival.rail, arrival.source);
+
+	if (path)
+		return path;
+	path = peer_add_path(peers, peer, arrival.rail,
 			     &(struct route){ .address = *arrival.source });
+	if (path)
+		path->is_metered = peers->config.has_rdma && rail_is_udp(arrival.rail);
+	return path;
+}
+
+static void add_credit(struct path *path, uint32_t length)
+{
+	path->credit = (uint16_t)MIN(path->credit + length, UINT16_MAX);
+}
+
+/* A path that the peer has used is proven from our side too, so that we can answer over it. */
+static void greet_back(struct peers *peers, struct peer *peer, struct path *path)
+{
+	if (peer->state != UDG_PEER_READY && !peer->is_sought)
+		contact_seek(peers, peer);
+	else if (path->state != PATH_UP)
+		asking_start(peers, peer, path);
+	if (path->is_metered && path->misses)
+		control_owe(peers, peer, path, PATH_OWES_HELLO); /* it may have lacked the credit */
 }
 
 /* From now on the peer is this incarnation. What was under way with an earlier one is over. */
@@ -70,6 +92,9 @@ static void adopt_incarnation(struct peers *peers, struct peer *peer,
 	peer->epoch = packet->epoch;
 	peer->remote_port = packet->port;
 	peer->greeted = false;
+	peer->remote_pass = 0;
+	peer->list_digest = 0;
+	peer->has_rdma = false;
 }
 
 /* The packet says that the peer has moved or restarted. We look for ourselves, once a claim. */
@@ -147,6 +172,25 @@ struct peer *peers_identify_raw(struct peers *peers, struct arrival arrival)
 	return peer;
 }
 
+bool peers_admit(struct peers *peers, struct peer *peer, struct arrival arrival, uint32_t length)
+{
+	struct path *path = path_back(peers, peer, arrival);
+	const enum wire_refusal refusal =
+		path ? admission_refusal(peers, peer, path) : WIRE_REFUSAL_STRANGER;
+
+	if (path && !refusal && (path->was_proven || !path->is_metered))
+		return true;
+	if (!path || path->was_proven) {
+		admission_refuse(peers, peer, refusal);
+		return false;
+	}
+	/* It may be a peer whose record we have dropped, or that has a new outer port. */
+	peers->context->stats.rx_refused++;
+	add_credit(path, length);
+	greet_back(peers, peer, path);
+	return false;
+}
+
 void peer_acknowledge(struct peers *peers, struct peer *peer, struct arrival arrival)
 {
 	const bool has_choice = peer->paths && peer->paths->next;
@@ -177,13 +221,38 @@ static void accept_terms(struct peers *peers, struct peer *peer, const struct wi
 		return; /* a later greeting has overtaken this one */
 	peer->greeted = true;
 	peer->remote_session = hello->session;
-	peer->remote_mtu = hello->mtu;
 	peer->max_message_size = MIN(hello->max_message_size, peers->config.max_message_size);
 }
 
-static void take_hello(struct peers *peers, const struct wire_packet *packet,
-		       struct arrival arrival)
+/* What any greeting says about the path that it came over, and about its sender. */
+static void take_status(struct peers *peers, struct peer *peer, struct path *path,
+			const struct wire_packet *packet, const struct wire_options *options)
 {
+	const struct wire_status *status = &options->status;
+	const bool is_known = knows_us(peers, packet);
+
+	path->has_shown_pass |= is_known && status->shown == peer->pass;
+	path->remote_mtu = MIN(packet->hello.mtu, DEVICE_MTU_MAX);
+	/* Whoever is not admitted must not disturb a peer that is, by speaking in its name. */
+	if (peer->path && admission_refusal(peers, peer, path))
+		return;
+	peer->is_first_release = !options->has_status;
+	peer->takes_pieces = status->features & WIRE_FEATURE_PIECES;
+	if (!is_known)
+		return;
+	accept_terms(peers, peer, &packet->hello);
+	if (!status->pass || status->pass == peer->remote_pass)
+		return;
+	peer->remote_pass = status->pass;
+	peer_for_each_path(other, peer)
+		if (other->refusal == WIRE_REFUSAL_STRANGER)
+			asking_start(peers, peer, other);
+}
+
+static void take_hello(struct peers *peers, const struct wire_packet *packet,
+		       struct arrival arrival, const struct wire_options *options)
+{
+	const uint32_t length = WIRE_HEADER_SIZE + WIRE_HELLO_SIZE + packet->payload_length;
 	struct peer *peer = peers_identify(peers, packet, arrival);
 	struct path *path;
 
@@ -195,26 +264,25 @@ static void take_hello(struct peers *peers, const struct wire_packet *packet,
 		peers->context->stats.rx_no_room++;
 		return;
 	}
+	add_credit(path, length);
 	learn_address(peers, peer, packet, arrival);
-	if (knows_us(peers, packet)) {
-		accept_terms(peers, peer, &packet->hello);
-		peer_choose_path(peers, peer);
-	}
+	take_status(peers, peer, path, packet, options);
+	peer_choose_path(peers, peer);
 	path->repeats = path->reply_token == packet->hello.token ? (uint8_t)(path->repeats + 1) : 0;
 	path->reply_token = packet->hello.token;
 	path->ah_is_stale |= path->repeats && path->repeats % REPEATS_BEFORE_SUSPECT == 0;
+	/* A probe this large shows that it would use more, if our route has come to allow it. */
+	if (path->was_proven && length > path_mtu(path) / 2 && !peer->in_use)
+		probing_raise(peers, peer, path);
 	control_owe(peers, peer, path, PATH_OWES_REPLY);
-	if (peer->state != UDG_PEER_READY && !peer->is_sought)
-		contact_seek(peers, peer);
-	else if (path->state != PATH_UP)
-		asking_start(peers, peer, path);
+	greet_back(peers, peer, path);
 }
 
 static struct path *path_that_asked(const struct peer *peer, uint32_t nonce)
 {
 	struct path *path = peer && nonce ? peer->paths : NULL;
 
-	while (path && path->nonce != nonce)
+	while (path && path->nonce != nonce && path->probe_nonce != nonce)
 		path = path->next;
 	return path;
 }
@@ -251,8 +319,8 @@ static void retire_older_paths(struct peers *peers, struct peer *peer, const str
 		if (other->was_proven &&
 		    fabric_same_port(&other->route.address, &path->route.address)) {
 			peer_remove_path(peers, peer, other);
-		} else if (other->state == PATH_UP) {
-			other->state = PATH_UNPROVEN;
+		} else if (other->state == PATH_UP && !other->position) {
+			other->state = PATH_SUSPECT;
 			asking_start(peers, peer, other);
 		}
 	}
@@ -261,7 +329,7 @@ static void retire_older_paths(struct peers *peers, struct peer *peer, const str
 /* Word of a move is believed only where the peer's name leads, so any other makes us look there. */
 static void take_new_epoch(struct peers *peers, struct peer *peer, const struct path *path)
 {
-	if (path->is_trusted || path == peer->path) {
+	if (path->is_trusted || path->position || path == peer->path) {
 		peer->epoch = path->epoch;
 		return;
 	}
@@ -273,8 +341,58 @@ static void take_new_epoch(struct peers *peers, struct peer *peer, const struct 
 	}
 }
 
+/* A reply says whether our data has been arriving, which its greetings alone cannot show. */
+static void take_receipt(struct peers *peers, struct peer *peer, uint16_t largest)
+{
+	struct path *path = peer->path;
+
+	if (!path || !largest)
+		return;
+	/* Reliable messages need the way back as well, and their acknowledgements show that. */
+	if (!peer->streams.out)
+		path->strikes = 0;
+	/* The first reply may tell of packets from before the trouble began. */
+	if (path->pmtu.is_verifying && path->pmtu.losses && largest >= path->pmtu.probe)
+		probing_passed(peers, peer, path);
+}
+
+/* The first release has one rail, so a path on any other of ours leads to somebody else. */
+static void drop_other_rails(struct peers *peers, struct peer *peer, const struct path *path)
+{
+	peer_for_each_path(other, peer)
+		if (path_is_udp(other) != path_is_udp(path) && other != peer->path)
+			peer_remove_path(peers, peer, other);
+}
+
+static void take_answer(struct peers *peers, struct peer *peer, struct path *path,
+			const struct wire_packet *packet, const struct wire_options *options)
+{
+	const bool is_probe = (uint32_t)(packet->hello.token >> 32) != path->nonce;
+	const bool is_believed = path->is_trusted || path->position;
+
+	peer->age = 0;
+	path->epoch = packet->epoch;
+	path->refusal = options->status.refusal;
+	if (!is_probe && (path->misses == 0 || !path->echo_us))
+		path->echo_us = MAX(peers_now_us(peers) - path->asked_at_us, 1u);
+	take_status(peers, peer, path, packet, options);
+	if (is_believed)
+		retire_older_paths(peers, peer, path);
+	if (is_believed && !options->has_status)
+		drop_other_rails(peers, peer, path);
+	else if (is_believed && !epoch_is_newer(peer->epoch, packet->epoch))
+		rail_list_take(peers, peer, options, path);
+	contact_answered(peers, peer, path);
+	if (is_probe)
+		probing_passed(peers, peer, path);
+	else
+		take_receipt(peers, peer, options->status.largest);
+	if (epoch_is_newer(packet->epoch, peer->epoch))
+		take_new_epoch(peers, peer, path);
+}
+
 static void take_reply(struct peers *peers, const struct wire_packet *packet,
-		       struct arrival arrival)
+		       struct arrival arrival, const struct wire_options *options)
 {
 	struct peer *peer = peer_table_at(&peers->table, (uint32_t)packet->hello.token);
 	struct path *path = path_that_asked(peer, (uint32_t)(packet->hello.token >> 32));
@@ -295,15 +413,16 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 		peer = take_newcomer(peers, peer, &path, packet);
 	if (!path)
 		return;
-	peer->age = 0;
-	path->epoch = packet->epoch;
 	learn_address(peers, peer, packet, arrival);
-	accept_terms(peers, peer, &packet->hello);
-	if (path->is_trusted)
-		retire_older_paths(peers, peer, path);
-	contact_answered(peers, peer, path);
-	if (epoch_is_newer(packet->epoch, peer->epoch))
-		take_new_epoch(peers, peer, path);
+	/* Of a name's addresses, the one that answers is the peer's. */
+	if (peer->host && !peer->path && path->is_trusted && path_is_udp(path)) {
+		union netaddr address = netaddr_from_bytes(path->route.address.gid, peer->port);
+
+		if (address.any.sa_family == AF_INET6)
+			address.v6.sin6_scope_id = path->route.scope_id;
+		peer_set_address(peers, peer, &address);
+	}
+	take_answer(peers, peer, path, packet, options);
 	/* Our greeting did not bear its incarnation, so it has yet to learn our session. */
 	if (is_newcomer)
 		control_owe(peers, peer, path, PATH_OWES_HELLO);
@@ -312,11 +431,14 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 void peers_take_greeting(struct peers *peers, const struct wire_packet *packet,
 			 struct arrival arrival)
 {
+	struct wire_options options;
+
+	wire_parse_options(packet, &options);
 	/* A QPN can pass to another process, and then greetings for the old one come to us. */
-	if (!is_udp(arrival) && packet->hello.port != peers->config.port)
+	if (!rail_is_udp(arrival.rail) && packet->hello.port != peers->config.port)
 		peers->context->stats.rx_stale++;
 	else if (packet->type == WIRE_HELLO)
-		take_hello(peers, packet, arrival);
+		take_hello(peers, packet, arrival, &options);
 	else
-		take_reply(peers, packet, arrival);
+		take_reply(peers, packet, arrival, &options);
 }

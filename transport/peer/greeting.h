@@ -22,6 +22,9 @@ struct peer *peers_identify_raw(struct peers *peers, struct arrival arrival);
 void peers_take_greeting(struct peers *peers, const struct wire_packet *packet,
 			 struct arrival arrival);
 
+/* For data on a rail that admission_guards(). Returns whether it may be taken. */
+bool peers_admit(struct peers *peers, struct peer *peer, struct arrival arrival, uint32_t length);
+
 /* Owes an acknowledgement, by the path that the data came on if there is one. */
 void peer_acknowledge(struct peers *peers, struct peer *peer, struct arrival arrival);
 

@@ -22,11 +22,9 @@ static int parse_name(const char *text, struct host_port *name, union netaddr *a
 	return 0;
 }
 
-static int check_family(const struct peers *peers, const char *text, const union netaddr *address,
-			struct udg_error *error)
+static int check_family(const struct peers *peers, int family, const char *text,
+			const union netaddr *address, struct udg_error *error)
 {
-	const int family = peers->config.family;
-
 	if (address->any.sa_family == AF_UNSPEC || family == AF_UNSPEC ||
 	    address->any.sa_family == family)
 		return 0;
@@ -60,13 +58,20 @@ static int create_from_name(struct peers *peers, const struct host_port *name,
 int peers_add_named(struct peers *peers, const char *text, udg_peer_id *id, struct udg_error *error)
 {
 	const uint64_t key = peer_table_hash(&peers->table, text, strlen(text));
+	const struct device *first = rail_device(rails_first(peers->rails));
 	struct peer *peer;
 	struct host_port name;
 	union netaddr address;
 	int result = parse_name(text, &name, &address, error);
 
-	if (result < 0 || (result = check_family(peers, text, &address, error)) < 0)
+	if (result < 0 ||
+	    (result = check_family(peers, peers->config.family, text, &address, error)) < 0)
 		return result;
+	if (peers->config.raw && !first->caps.resolves_names)
+		return error_set(error, -EOPNOTSUPP,
+				 "a raw endpoint cannot find %.100s by name, since %s; use "
+				 "udg_peer_add_raw()",
+				 text, first->caps.why_no_names);
 	if (netaddr_is_multicast(&address))
 		return error_set(error, -EINVAL, "%s is a multicast group; join it instead", text);
 	if (address.any.sa_family != AF_UNSPEC && netaddr_is_wildcard(&address))
@@ -89,14 +94,26 @@ int peers_add_named(struct peers *peers, const char *text, udg_peer_id *id, stru
 int peers_add_group(struct peers *peers, const char *text, bool hears_self, struct peer **peer,
 		    struct udg_error *error)
 {
+	const struct device *first = rail_device(rails_first(peers->rails));
 	struct host_port name;
 	union netaddr address;
 	uint8_t bytes[16];
 	uint64_t key;
 	int result = parse_name(text, &name, &address, error);
 
-	if (result < 0 || (result = check_family(peers, text, &address, error)) < 0)
+	if (result < 0 ||
+	    (result = check_family(peers,
+				   netaddr_is_wildcard(&first->identity.bound) &&
+						   first->identity.bound.any.sa_family == AF_INET6
+					   ? AF_UNSPEC
+					   : first->identity.bound.any.sa_family,
+				   text, &address, error)) < 0)
 		return result;
+	if (!first->caps.resolves_names)
+		return error_set(error, -EOPNOTSUPP,
+				 "cannot join %.100s: multicast on %s needs rdma_cm and an IP "
+				 "address, and %s",
+				 text, first->identity.name, first->caps.why_no_names);
 	if (!netaddr_is_multicast(&address))
 		return error_set(error, -EINVAL,
 				 "%.100s is not a multicast group; give one such as 239.1.2.3:7000",

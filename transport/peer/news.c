@@ -5,6 +5,7 @@
 #include "transport/peer/asking.h"
 #include "transport/peer/contact.h"
 #include "transport/peer/control.h"
+#include "transport/peer/describe.h"
 #include "transport/peer/paths.h"
 #include "transport/peer/search.h"
 
@@ -56,6 +57,9 @@ static void take_ah(struct peers *peers, struct peer *peer, struct rail *rail,
 			contact_seek_later(peers, peer, IDLE_PEER_GAP_MS);
 	} else if (peer_is_mute(peers, peer)) {
 		contact_answered(peers, peer->is_group ? peer : place_raw_peer(peers, peer), path);
+	} else if (path->position && !path->is_trusted && !path->was_proven && !path->reply_token &&
+		   path_is_detour(path)) {
+		peer_remove_path(peers, peer, path); /* another of our rails leads there */
 	} else {
 		log_debug(&peers->context->log, LOG_PEER, "%s has a path to QPN 0x%x on %s",
 			  peer_text(peer).text, path->route.address.qpn,
@@ -76,6 +80,69 @@ static void drop_ahs(struct peers *peers, struct rail *rail)
 		peer_for_each_path(path, peer)
 			if (path->rail == rail)
 				path_drop_ah(path);
+		peer_choose_path(peers, peer);
+	}
+}
+
+/* The route's MTU has shrunk, by an ICMP report or a change to the interface. */
+static void refresh_routes(struct peers *peers, struct peer *peer, const struct rail *rail)
+{
+	peer_for_each_path(path, peer) {
+		if (path->rail != rail || !path->ah)
+			continue;
+		path->ah_is_stale = true;
+		path->raises = 0;
+		path->raised_at_ms = peers_now_ms(peers);
+		path_prepare(path, peer->id, &peers->last_job);
+	}
+}
+
+/* ---- Faults ----------------------------------------------------------------------------- */
+
+static void tell_of_waiting_group(struct peers *peers, const struct peer *group)
+{
+	struct path *path = group->path;
+
+	if (!path || path->was_reported_down || peers->rails->count == 1 ||
+	    peers->config.udp_policy == UDP_ADMITS_NONE)
+		return;
+	path->was_reported_down = true;
+	path_post_event(peers, group, path, UDG_EVENT_PATH_DOWN, UDG_LOG_NOTICE,
+			"waits for %s, since its other members would not hear it on another rail",
+			path_text(path).text);
+}
+
+/* Every peer that has another path leaves the rail at once. */
+static void leave_rail(struct peers *peers, const struct rail *rail)
+{
+	peer_table_for_each(peer, &peers->table) {
+		if (peer->is_group && rail == rails_first(peers->rails))
+			tell_of_waiting_group(peers, peer);
+		if (!peer_has_standby(peers, peer))
+			continue;
+		peer_for_each_path(path, peer) {
+			if (path->rail == rail && path->state == PATH_UP)
+				peer_path_failed(peers, peer, path, PATH_SUSPECT);
+			if (path->rail == rail && path->owed & PATH_OWES_ACK)
+				control_owe_ack(peers, peer, NULL);
+		}
+		if (peer->path && peer->path->rail == rail && (peer->in_use || peer->streams.out))
+			contact_seek(peers, peer); /* no standby is known to be good just now */
+	}
+}
+
+static void return_to_rail(struct peers *peers, const struct rail *rail)
+{
+	peer_table_for_each(peer, &peers->table) {
+		peer->list_digest = 0; /* paths that had no route may have one now */
+		peer_for_each_path(path, peer) {
+			if (path->rail != rail)
+				continue;
+			if (peer->is_group && path->ah && !peer->is_sought)
+				peer_path_proven(peers, peer, path);
+			else if (path->state == PATH_SUSPECT && (peer->in_use || peer->streams.out))
+				asking_start(peers, peer, path);
+		}
 		peer_choose_path(peers, peer);
 	}
 }
@@ -104,7 +171,7 @@ static void announce(struct peers *peers, const struct rail *rail, bool ahs_are_
 		peer_for_each_path(path, peer)
 			path->ah_is_stale |= ahs_are_stale && path->rail == rail;
 		if (peer_is_mute(peers, peer)) {
-			if (ahs_are_stale)
+			if (ahs_are_stale && rail == rails_first(peers->rails))
 				follow_with_mute_peer(peers, peer);
 		} else if (peer->in_use || peer->streams.out || !ahs_are_stale ||
 			   ++idle <= PROMPT_IDLE_PEERS) {
@@ -142,6 +209,16 @@ void peers_take_notice(struct peers *peers, struct rail *rail, const struct rail
 	case RAIL_NAME_WANTED:
 		(void)snprintf(notice->name, UDG_ADDRESS_MAX, "%.*s", UDG_ADDRESS_MAX - 1,
 			       peer ? peer_text(peer).text : "a removed peer");
+		break;
+	case RAIL_TOO_BIG:
+		if (peer)
+			refresh_routes(peers, peer, rail);
+		break;
+	case RAIL_STOPPED:
+		leave_rail(peers, rail);
+		break;
+	case RAIL_RESUMED:
+		return_to_rail(peers, rail);
 		break;
 	case RAIL_AHS_INVALID:
 		drop_ahs(peers, rail);

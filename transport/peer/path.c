@@ -11,7 +11,7 @@ struct path *path_create(struct rail *rail, const struct route *route)
 
 	if (!path)
 		return NULL;
-	*path = (struct path){ .rail = rail, .route = *route };
+	*path = (struct path){ .rail = rail, .route = *route, .remote_mtu = DEVICE_MTU_MAX };
 	list_init(&path->node);
 	return path;
 }
@@ -88,6 +88,21 @@ enum greeting_fate path_greeting_fate(const struct path *path)
 	return ring->tail != ring->head && wire_is_newer(path->hello_end, (uint32_t)ring->tail)
 		       ? GREETING_WAITS
 		       : GREETING_LEFT;
+}
+
+bool path_is_detour(const struct path *path)
+{
+	const uint32_t own = rail_device(path->rail)->identity.interface;
+	const uint32_t used = path->ah ? path->ah->device.interface : 0;
+
+	return path_is_udp(path) && own && used && own != used;
+}
+
+uint32_t path_rank(const struct path *path)
+{
+	const uint32_t theirs = path->position ? path->position : WIRE_RAILS_MAX + 1;
+
+	return (path_is_detour(path) ? 1u << 16 : 0) | (uint32_t)path->rail->index << 8 | theirs;
 }
 
 /* Within an InfiniBand subnet a packet may or may not carry a GID, but it always has a LID. */

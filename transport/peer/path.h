@@ -3,18 +3,22 @@
 #define UDGRAM_PEER_PATH_H
 
 #include "transport/rail/rail.h"
+#include "watchdog/failover.h"
+#include "watchdog/pmtu.h"
 
 enum path_state {
 	PATH_UNPROVEN, /* no echo has come back over it yet */
 	PATH_UP,
-	PATH_DOWN /* its greetings went unanswered for a whole timeout */
+	PATH_SUSPECT, /* its rail has had a fault, or another path answers and it does not */
+	PATH_DOWN     /* its greetings went unanswered for a whole timeout */
 };
 
 /* Control packets that wait for an address handle, or for room in the send queue. */
 enum path_owed {
 	PATH_OWES_HELLO = 1 << 0,
 	PATH_OWES_REPLY = 1 << 1,
-	PATH_OWES_ACK = 1 << 2
+	PATH_OWES_ACK = 1 << 2,
+	PATH_OWES_PROBE = 1 << 3 /* a greeting padded to the size that is being tried */
 };
 
 /* The message layer's estimates. All are zero until it first uses the path. */
@@ -38,15 +42,35 @@ struct path {
 	uint32_t nonce;	    /* zero unless a greeting awaits its reply */
 	uint32_t hello_end; /* the low bits of the tail that shows that the greeting has left */
 	uint32_t waited_ms; /* for the reply, counting only while a greeting was out */
-	uint16_t epoch;	    /* the peer's, when it last answered */
-	uint8_t error;	    /* the errno with which the last handle could not be made */
-	uint8_t state;	    /* enum path_state */
-	uint8_t owed;	    /* enum path_owed */
-	uint8_t repeats;    /* of the greeting that `reply_token` came in */
+	uint32_t asked_at_us;
+	uint32_t echo_us; /* the round trip of its last greeting */
+	uint32_t probe_nonce;
+	uint32_t raised_at_ms; /* when a larger MTU was last looked for */
+	struct path_record record;
+	struct pmtu pmtu;
+	uint16_t remote_mtu;
+	uint16_t credit; /* the bytes that a metered path may still be sent */
+	uint16_t epoch;	 /* the peer's, when it last answered */
+	uint8_t raises;
+	uint8_t misses;	  /* rounds that have passed with no answer */
+	uint8_t strikes;  /* those of them in which another path answered */
+	uint8_t position; /* of its far end in the peer's list of rails, from 1; or zero */
+	uint8_t refusal;  /* the peer's: an enum wire_refusal */
+	uint8_t error;	  /* the errno with which the last handle could not be made */
+	uint8_t state;	  /* enum path_state */
+	uint8_t owed;	  /* enum path_owed */
+	uint8_t repeats;  /* of the greeting that `reply_token` came in */
 	/* It comes from the peer's name, or its first packet, so whoever answers there is the peer.
 	 */
 	bool is_trusted : 1;
 	bool was_proven : 1;
+	bool was_listed : 1;
+	bool was_reported_down : 1;
+	bool has_shown_pass : 1;
+	bool has_answered : 1; /* since the last round */
+	/* Anyone could have forged the packet that it came from, so it gets no more than it sent.
+	 */
+	bool is_metered : 1;
 	bool has_raised_alarm : 1; /* about the job that is making its handle */
 	bool ah_is_stale : 1;	   /* it may still be used, until a new one has been made */
 };
@@ -88,7 +112,24 @@ static inline bool path_leads_to(const struct path *path, const struct rail *rai
 
 static inline bool path_is_udp(const struct path *path)
 {
-	return rail_device(path->rail)->identity.backend == UDG_BACKEND_UDP;
+	return rail_is_udp(path->rail);
 }
+
+/* The most that both ends and the route allow. It has an address handle. */
+static inline uint16_t path_ceiling(const struct path *path)
+{
+	return (uint16_t)MIN(path->ah->device.mtu, path->remote_mtu);
+}
+
+static inline uint16_t path_mtu(const struct path *path)
+{
+	return path->ah ? pmtu_size(&path->pmtu, path_ceiling(path)) : 0;
+}
+
+/* Whether its packets leave by another interface than the one that its udp rail is bound to. */
+bool path_is_detour(const struct path *path);
+
+/* Lower is preferred: our order of rails decides, and then the peer's. */
+uint32_t path_rank(const struct path *path);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "transport/peer/peers.h"
 
-#define PEER_PATHS_MAX 24u
+#define PEER_PATHS_MAX 48u
 
 static inline struct path *peer_find_path(const struct peer *peer, const struct rail *rail,
 					  const struct fabric_address *address)
@@ -33,6 +33,16 @@ void peer_remove_paths(struct peers *peers, struct peer *peer);
 
 /* Gives `to` each path of `from` that it does not have. */
 void peer_move_paths(struct peers *peers, struct peer *from, struct peer *to);
+
+/* Whether it has a path, other than the one in use, that has been proven and could be used. */
+bool peer_has_standby(const struct peers *peers, const struct peer *peer);
+
+/* Takes note that a path has failed, and tells the application if it has another. */
+void peer_path_failed(struct peers *peers, struct peer *peer, struct path *path,
+		      enum path_state state);
+
+/* Takes note of an echo. */
+void peer_path_proven(struct peers *peers, struct peer *peer, struct path *path);
 
 /* After any change to its paths: chooses the one to use, and works out the peer's MTU. */
 void peer_choose_path(struct peers *peers, struct peer *peer);

@@ -40,6 +40,7 @@ struct peer_clocks {
 	uint32_t round_at_ms;
 	uint32_t interval_ms; /* between rounds of greetings; zero while no path awaits a reply */
 	uint32_t checked_at_ms;
+	uint32_t surveyed_at_ms; /* when its standby paths and its MTU were last checked */
 };
 
 struct peer {
@@ -59,8 +60,13 @@ struct peer {
 	bool hears_self : 1;
 	bool starved : 1; /* its next reliable packet found no room */
 	bool removed : 1;
-	uint8_t state; /* enum udg_peer_state */
-	uint8_t age;   /* how often eviction has passed it since it was last heard or used */
+	bool is_first_release : 1; /* its greetings have no options */
+	bool takes_pieces : 1;
+	bool has_rdma : 1;
+	bool was_refused : 1;
+	uint16_t largest_sent; /* of our packets to it, since its MTU was last checked */
+	uint8_t state;	       /* enum udg_peer_state */
+	uint8_t age; /* how often eviction has passed it since it was last heard or used */
 	uint64_t keys[PEER_KEY_COUNT];
 
 	struct path *paths;
@@ -69,12 +75,16 @@ struct peer {
 	uint64_t rx_bytes;
 	uint64_t tx_retransmits;
 	uint16_t epoch;
-	uint16_t remote_mtu;
+	uint16_t largest_received; /* of its data packets, since we last replied to it */
 	uint16_t remote_port; /* as it gives it, which port mapping can make differ from `port` */
 	uint16_t claim;	      /* a digest of the last packet that claimed it had restarted */
 	uint32_t max_message_size;
 	uint32_t session;	 /* of our record of it */
 	uint32_t remote_session; /* of its record of us */
+	uint32_t pass; /* the one that we give it, and the one that it gave us: see admission.h */
+	uint32_t remote_pass;
+	uint32_t list_digest; /* of the list of rails that its paths were made from */
+	uint32_t path_moves;
 	uint32_t next_with_key[PEER_KEY_COUNT];
 	union netaddr address;
 	struct peer_clocks clocks;
@@ -96,6 +106,11 @@ struct peer {
 static inline struct tx_ring *peer_ring(const struct peer *peer)
 {
 	return &peer->path->rail->ring;
+}
+
+static inline void peer_note_packet_size(struct peer *peer, uint32_t size)
+{
+	peer->largest_sent = (uint16_t)MAX(peer->largest_sent, size);
 }
 
 static inline uint64_t peer_incarnation(const struct peer *peer)

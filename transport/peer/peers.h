@@ -1,9 +1,13 @@
 /*
  * What the parts of the peer layer share. From the bottom up, they are:
  *
+ *   admission.c  who may send over udp
+ *   describe.c   paths in words
  *   control.c    the greetings and acknowledgements that are owed
  *   asking.c     the question that one path has out
  *   paths.c      a peer's paths, and which of them is in use
+ *   probing.c    the search for a path's MTU
+ *   rail_list.c  paths from the rails that a peer lists
  *   search.c     from a name to routes, each of which becomes a path
  *   roster.c     adding, merging, evicting and removing records
  *   names.c      the records for what the application names
@@ -24,7 +28,7 @@
 /* How the message layer hears of what happens to a peer. None of them calls the application. */
 struct peer_listener {
 	/* Its path or its MTU has changed. It may have neither now. */
-	void (*rerouted)(struct peer_listener *listener, struct peer *peer);
+	void (*rerouted)(struct peer_listener *listener, struct peer *peer, bool is_new_path);
 	/* Its reliable messages must fail. So must the others, if it has no MTU and is not new. */
 	void (*lost)(struct peer_listener *listener, struct peer *peer, int error);
 	/* What was received of its unfinished messages is of no more use. */
@@ -34,8 +38,19 @@ struct peer_listener {
 			     const struct rail *rail, struct wire_ack *ack);
 };
 
+/* Who may send messages over a udp rail. */
+enum udp_policy {
+	UDP_ADMITS_ALL,
+	UDP_ADMITS_KNOWN,
+	UDP_ADMITS_NONE
+};
+
 struct peers_config {
 	bool raw;
+	bool has_rdma;
+	const char *why_no_verbs; /* static text; empty if the application chose udp */
+	enum udp_policy udp_policy;
+	uint32_t stall_timeout_ms;
 	uint16_t port; /* our own */
 	uint32_t max_peers;
 	uint32_t max_message_size;
@@ -88,6 +103,11 @@ static inline uint32_t peers_next_number(struct peers *peers)
 static inline uint32_t peers_now_ms(const struct peers *peers)
 {
 	return (uint32_t)(context_now(peers->context) / NS_PER_MS);
+}
+
+static inline uint32_t peers_now_us(const struct peers *peers)
+{
+	return (uint32_t)(context_now(peers->context) / NS_PER_US);
 }
 
 /* Makes sure that its timer runs within `delay_ms`. */

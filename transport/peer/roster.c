@@ -153,7 +153,7 @@ static int create(struct peers *peers, uint32_t eviction_steps, struct peer **cr
 	peer->state = UDG_PEER_HEARD;
 	peer->age = PEER_AGE_MAX; /* until it is heard a second time */
 	peer->max_message_size = peers->config.max_message_size;
-	peer->remote_mtu = DEVICE_MTU_MAX;
+	peer->pass = (uint32_t)random_draw(&peers->context->random) | 1;
 	peer_renew_session(peers, peer);
 	timer_init(&peer->timer);
 	peers->context->stats.peers++;
@@ -180,5 +180,6 @@ struct peer *roster_add_heard(struct peers *peers, struct rail *rail,
 		return NULL;
 	}
 	path->is_trusted = true;
+	path->is_metered = peers->config.has_rdma && rail_is_udp(rail);
 	return peer;
 }

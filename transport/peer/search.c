@@ -11,7 +11,14 @@
 #define RESOLVE_PATIENCE_MS 1000u
 #define MAX_PATIENCE_DOUBLINGS 4u
 
+/* The wait before a name's next address is tried, which is the least that RFC 8305 advises. */
+#define STAGGER_MS 100u
+
 struct search {
+	struct netaddr_list names; /* its host's addresses; empty if there is just peer->address */
+	uint32_t tried;		   /* how many of them have been tried on udp */
+	uint32_t tried_at_ms;
+	uint32_t turn;	    /* rdma_cm is asked about one at a time, and this counts them */
 	uint32_t lookup;    /* the serial of the job that is looking the host up, or zero */
 	uint32_t resolving; /* a bit for each rail that has a resolution under way */
 	uint32_t hindered;  /* those of them that have had a fault meanwhile */
@@ -34,7 +41,7 @@ struct lookup_job {
 	struct host_port name;
 	int family;
 	int result;
-	union netaddr address;
+	struct netaddr_list names;
 	struct udg_error error;
 };
 
@@ -84,8 +91,9 @@ static void take_route(struct peers *peers, struct peer *peer, struct rail *rail
 
 	if (!path)
 		return;
-	if (peer->search)
+	if (peer->search && (!rail_is_udp(rail) || !peers->config.has_rdma))
 		peer->search->error = 0;
+	path->is_metered &= !peer->named && !peer->path;
 	path->route = *route;
 	path->is_trusted = true;
 	path->ah_is_stale = true;
@@ -101,12 +109,15 @@ static void cancel_resolutions(struct peers *peers, struct peer *peer)
 	peer->search->resolving = 0;
 }
 
-static void resolve_on(struct peers *peers, struct peer *peer, struct rail *rail)
+static void resolve_on(struct peers *peers, struct peer *peer, struct rail *rail,
+		       const union netaddr *address)
 {
 	struct search *search = peer->search;
 	struct route route = { 0 };
-	const int result = rail_resolve(rail, &peer->address, peer->id, &route);
+	const int result = rail_resolve(rail, address, peer->id, &route);
 
+	if (result == -EAFNOSUPPORT && peers->rails->count > 1 && !peer->is_group)
+		return; /* another rail has that version of IP */
 	if (result < 0) {
 		note_failure(peers, peer, result, NULL);
 	} else if (result > 0) {
@@ -124,11 +135,63 @@ static void resolve_on(struct peers *peers, struct peer *peer, struct rail *rail
 	}
 }
 
-static void resolve(struct peers *peers, struct peer *peer)
+static const union netaddr *address_for_cm(const struct peer *peer)
+{
+	const struct search *search = peer->search;
+
+	if (peer->path || !search->names.count)
+		return &peer->address;
+	return &search->names.addresses[(search->turn - 1) % search->names.count];
+}
+
+/* A group is joined on the first rail. The first release has only one rail, of either kind. */
+static bool is_of_use(const struct peer *peer, const struct rail *rail)
+{
+	if (rail_state(rail) == UDG_RAIL_GONE || !rail_device(rail)->caps.resolves_names)
+		return false;
+	if (peer->is_group)
+		return rail->index == 0;
+	return !peer->path || !peer->is_first_release || peer->is_sought ||
+	       peer->path->rail == rail;
+}
+
+static void resolve_on_udp(struct peers *peers, struct peer *peer, const union netaddr *address)
 {
 	rails_for_each(rail, peers->rails)
-		if (!(peer->search->resolving & 1u << rail->index) && rail_state(rail) != RAIL_GONE)
-			resolve_on(peers, peer, rail);
+		if (rail_is_udp(rail) && is_of_use(peer, rail) &&
+		    !(peer->search->resolving & 1u << rail->index) &&
+		    (peers->rails->count == 1 ||
+		     !netaddr_is_loopback(&rail_device(rail)->identity.bound) ||
+		     netaddr_is_loopback(address)))
+			resolve_on(peers, peer, rail, address);
+}
+
+static void try_next_address(struct peers *peers, struct peer *peer)
+{
+	struct search *search = peer->search;
+
+	if (search->tried == search->names.count ||
+	    peers_now_ms(peers) - search->tried_at_ms < STAGGER_MS)
+		return;
+	search->tried_at_ms = peers_now_ms(peers);
+	if (netaddr_same_host(&search->names.addresses[search->tried], &peer->address))
+		search->tried++;
+	if (search->tried < search->names.count)
+		resolve_on_udp(peers, peer, &search->names.addresses[search->tried++]);
+}
+
+static void resolve(struct peers *peers, struct peer *peer)
+{
+	struct search *search = peer->search;
+
+	if (!search->tried && !search->turn)
+		search->tried_at_ms = peers_now_ms(peers);
+	search->turn += !search->resolving;
+	rails_for_each(rail, peers->rails)
+		if (!rail_is_udp(rail) && is_of_use(peer, rail) &&
+		    !(search->resolving & 1u << rail->index))
+			resolve_on(peers, peer, rail, address_for_cm(peer));
+	resolve_on_udp(peers, peer, &peer->address);
 }
 
 void search_resolved(struct peers *peers, struct peer *peer, struct rail *rail,
@@ -141,9 +204,11 @@ void search_resolved(struct peers *peers, struct peer *peer, struct rail *rail,
 		return;
 	peer->search->resolving &= ~bit;
 	if (notice->error)
-		note_failure(peers, peer, notice->error, NULL);
+		note_failure(peers, peer, notice->error, notice->why);
 	else
 		take_route(peers, peer, rail, notice->route);
+	if (!notice->error && !peer->path && peer->search->names.count)
+		peer_set_address(peers, peer, address_for_cm(peer));
 	free_if_over(peer);
 }
 
@@ -153,14 +218,24 @@ static void lookup_run(struct job *job)
 {
 	struct lookup_job *self = container_of(job, struct lookup_job, job);
 
-	self->result = netaddr_lookup(&self->name, self->family, &self->address, &self->error);
+	self->result = netaddr_lookup_all(&self->name, self->family, &self->names, &self->error);
 }
 
 static void take_lookup(struct peers *peers, struct peer *peer, const struct lookup_job *job)
 {
 	peer->search->lookup = 0;
-	if (job->result == 0)
-		peer_set_address(peers, peer, &job->address);
+	if (job->result == 0) {
+		struct search *search = peer->search;
+		bool is_among_them = false;
+
+		for (uint32_t i = 0; i < job->names.count; i++)
+			is_among_them |=
+				netaddr_same_host(&job->names.addresses[i], &peer->address);
+		if (!is_among_them)
+			peer_set_address(peers, peer, &job->names.addresses[0]);
+		search->names = job->names;
+		search->tried = MIN(search->tried, search->names.count);
+	}
 	/* While the name service is down, the address that it last gave is the best guess. */
 	if (has_address(peer))
 		resolve(peers, peer);
@@ -219,6 +294,9 @@ static void proceed(struct peers *peers, struct peer *peer, enum search_start st
 
 void search_start(struct peers *peers, struct peer *peer, enum search_start start)
 {
+	/* Searching sends packets, and a stranger that has yet to answer may be a forgery. */
+	if (!peer->named && !peer->path && peer->paths && peer->paths->is_metered)
+		return;
 	if ((!peer->host && !has_address(peer)) || !search_of(peer))
 		return;
 	/* A join takes the place of the one before, so a member goes on hearing meanwhile. */
@@ -265,13 +343,15 @@ void search_persist(struct peers *peers, struct peer *peer, uint32_t waited_ms)
 		return;
 	}
 	search->is_finished = false;
+	try_next_address(peers, peer);
 	if (restart_stuck_resolutions(peers, peer) || (peer->is_group && search->resolving))
 		return;
 	since_ms = peers_now_ms(peers) - search->started_ms;
 	/* After a failure there may be nothing else to try, so the first repeats come sooner. */
 	if (since_ms >= pause_ms)
 		proceed(peers, peer, SEARCH_FROM_HOST);
-	else if (search->error && !peer->mtu && since_ms >= waited_ms / 4)
+	else if (search->error && !peer->mtu && since_ms >= waited_ms / 4 &&
+		 (has_address(peer) || since_ms >= STAGGER_MS))
 		proceed(peers, peer, SEARCH_FROM_ADDRESS);
 }
 

@@ -12,6 +12,7 @@ void diagnosis_note_event(struct diagnosis *diagnosis, enum device_event_type ty
 	diagnosis->alarm = true;
 	diagnosis->evidence.device_lost |= type == DEVICE_EVENT_FATAL;
 	diagnosis->evidence.cq_broken |= type == DEVICE_EVENT_CQ_ERROR;
+	diagnosis->address_changed |= type == DEVICE_EVENT_ADDRESS_CHANGE;
 	diagnosis->address_suspect |=
 		type == DEVICE_EVENT_ADDRESS_CHANGE || type == DEVICE_EVENT_PORT_UP;
 }
@@ -74,9 +75,11 @@ bool diagnosis_examine(struct diagnosis *diagnosis, struct queue_pair *qp)
 		if (result == DEVICE_NEEDS_COMMAND)
 			return false;
 		take_query_result(diagnosis, result);
-		if (result == 0 && diagnosis->state.port_up && diagnosis->address_suspect) {
+		if (result == 0 && diagnosis->address_suspect &&
+		    (diagnosis->state.port_up || diagnosis->address_changed)) {
 			diagnosis->examination = EXAMINATION_REFRESH;
-			diagnosis->address_suspect = false;
+			diagnosis->address_suspect = !diagnosis->state.port_up;
+			diagnosis->address_changed = false;
 			diagnosis->gid_index = qp_device(qp)->identity.gid_index;
 		}
 	}

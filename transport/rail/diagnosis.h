@@ -15,6 +15,7 @@ enum examination {
 struct diagnosis {
 	bool alarm;	      /* something has been reported that nobody has looked into */
 	bool address_suspect; /* the device must be refreshed before it is trusted */
+	bool address_changed; /* a bond may have moved it, so ask even if the port is down */
 	bool ahs_invalid;     /* their source GID has gone, and a send on one would break the QP */
 	struct evidence evidence; /* it stands until a step deals with it */
 	enum examination examination;

@@ -112,9 +112,14 @@ void incident_open(struct incident *incident, enum udg_cause cause,
 	incident->ring->context->stats.stalls += cause == UDG_CAUSE_STALL;
 }
 
-static struct udg_event event_of(const struct udg_report *report, enum udg_event_type type)
+static struct udg_event event_of(const struct incident *incident, enum udg_event_type type)
 {
+	const struct udg_report *report = &incident->report;
+
 	return (struct udg_event){ .type = type,
+				   .rail = incident->rail,
+				   .backend =
+					   incident->ring->store->domain->device->identity.backend,
 				   .cause = report->cause,
 				   .step = report->step,
 				   .attempts = report->attempts,
@@ -135,16 +140,16 @@ void incident_step(struct incident *incident, enum udg_step step, const char *wh
 	report->attempts += step != UDG_STEP_WAIT && step != UDG_STEP_NONE;
 	tx_ring_record(incident->ring, UDG_FLIGHT_STEP, step);
 	if (incident->announced) {
-		event_post(incident->ring->context, event_of(report, UDG_EVENT_STEP), LOG_WATCHDOG,
-			   UDG_LOG_INFO, "%s: %s%s%s", report->device, step_texts[step],
-			   why ? ": " : "", why ? why : "");
+		event_post(incident->ring->context, event_of(incident, UDG_EVENT_STEP),
+			   LOG_WATCHDOG, UDG_LOG_INFO, "%s: %s%s%s", report->device,
+			   step_texts[step], why ? ": " : "", why ? why : "");
 		return;
 	}
 	incident->announced = true;
 	if (report->adapter.finding != UDG_FINDING_NONE)
 		(void)snprintf(adapter, sizeof(adapter), "; %s",
 			       adapter_text(&report->adapter).text);
-	event_post(incident->ring->context, event_of(report, UDG_EVENT_FAULT), LOG_WATCHDOG,
+	event_post(incident->ring->context, event_of(incident, UDG_EVENT_FAULT), LOG_WATCHDOG,
 		   step == UDG_STEP_POLL ? UDG_LOG_INFO : UDG_LOG_WARN,
 		   "%s: %s (%u of %u outstanding, none done for %.0f ms, QP %s, port %s%s); %s%s%s",
 		   report->device, cause_texts[report->cause],
@@ -167,7 +172,7 @@ void incident_close(struct incident *incident)
 	report->recover_ns = MAX(incident->ring->context->now_ns - report->time_ns, 1);
 	incident->ring->context->stats.lost_wakeups += was_wakeup;
 	incident->ring->context->stats.recoveries += !was_wakeup;
-	event_post(incident->ring->context, event_of(report, UDG_EVENT_RECOVERED), LOG_WATCHDOG,
+	event_post(incident->ring->context, event_of(incident, UDG_EVENT_RECOVERED), LOG_WATCHDOG,
 		   was_wakeup ? UDG_LOG_INFO : UDG_LOG_NOTICE,
 		   "%s: recovered from %s by %s in %.1f ms, after %u step%s", report->device,
 		   udg_cause_name(report->cause), udg_step_name(report->step),

@@ -6,6 +6,7 @@
 
 struct incident {
 	struct tx_ring *ring;
+	uint8_t rail;
 	bool announced; /* its FAULT event is out, so the next step is a STEP event */
 	bool step_is_foretold;
 	struct udg_adapter_state adapter; /* as of the watchdog's latest verdict of a stall */

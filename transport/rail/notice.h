@@ -26,6 +26,9 @@ enum rail_notice_type {
 	RAIL_UNSENT,	   /* `packet` was never posted; of several, the newest comes first */
 	RAIL_CONTROL_LOST, /* a control packet was flushed, or was never posted */
 	RAIL_NAME_WANTED,  /* for a report: write what `tag` stands for into `name` */
+	RAIL_TOO_BIG,	   /* a packet by that handle was larger than its route now allows */
+	RAIL_STOPPED,	   /* it has a fault, and takes no packets */
+	RAIL_RESUMED,	   /* it is working again */
 	RAIL_AHS_INVALID,  /* no address handle may be used again, and no resolution will end */
 	RAIL_MOVED,	   /* it has a new QPN or, if `ahs_are_stale`, a new view of the fabric */
 	RAIL_DESCRIPTORS   /* it has other descriptors to watch now, or none */
@@ -38,6 +41,7 @@ struct rail_notice {
 	union {
 		struct {
 			const struct route *route;
+			const char *why; /* a resolution failed: static text, or NULL */
 			struct ah *ah;
 			uint32_t serial; /* as given to rail_create_ah() */
 		};

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "transport/support/error.h"
 
@@ -121,6 +122,12 @@ void opener_fix_order(struct opener *opener, const struct domain *domain)
 	struct device_order *order = &opener->order;
 
 	order->device.backend = identity->backend;
+	order->device.is_reopen = true;
+	if (identity->backend == UDG_BACKEND_VERBS) {
+		memcpy(order->device.name, identity->name, sizeof(identity->name));
+		order->device.device_port = identity->device_port;
+		order->device.bind = (union netaddr){ 0 };
+	}
 	order->device.port = netaddr_port(&identity->bound);
 	order->device.mtu = domain->device->caps.mtu;
 	if (!netaddr_is_wildcard(&identity->bound))

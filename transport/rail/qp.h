@@ -26,6 +26,11 @@ static inline struct device *qp_device(const struct queue_pair *qp)
 	return qp->domain ? qp->domain->device : NULL;
 }
 
+static inline bool qp_can_reset(const struct queue_pair *qp)
+{
+	return !qp->domain || !qp->domain->device->caps.cannot_reset;
+}
+
 /* Whether a firmware command is with a helper thread. */
 static inline bool qp_is_busy(const struct queue_pair *qp)
 {

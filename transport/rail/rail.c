@@ -6,6 +6,7 @@
 #include "transport/support/text.h"
 
 #define DEVICE_EVENTS_PER_TURN 256u
+#define REST_AFTER_NS (2 * NS_PER_MS)
 
 /* Opening takes dozens of commands, and pins the arena, so it gets this many control timeouts. */
 #define OPEN_TIMEOUTS 5u
@@ -47,7 +48,7 @@ static void init_parts(struct rail *rail, struct context *context, const struct 
 		.listener = config->listener,
 		.ahs = { .listener = &rail->listener, .max_jobs = 2 * settings->max_peers },
 		.index = config->index,
-		.incident.ring = &rail->ring,
+		.incident = { .ring = &rail->ring, .rail = config->index },
 	};
 	tx_ring_init(&rail->ring, context, &rail->listener, settings->signal_interval,
 		     settings->post_batch, config->first_count);
@@ -73,8 +74,7 @@ int rail_open(struct rail *rail, struct context *context, const struct rail_conf
 		return error_set(error, result, "%s", rail->qp.opener.error.message);
 	if (reg_pool_create(&pool, rail->qp.domain, &rail->qp.registrations) == 0)
 		return 0;
-	domain_shut_down(rail->qp.domain);
-	rail_release(rail);
+	rail_discard(rail);
 	return error_set(error, -ENOMEM, "out of memory");
 }
 
@@ -109,6 +109,18 @@ void rail_release(struct rail *rail)
 	tx_store_put(rail->ring.store);
 }
 
+void rail_discard(struct rail *rail)
+{
+	struct domain *domain = rail->qp.domain;
+
+	rail->qp.domain = NULL;
+	rail_notify(&rail->listener, (struct rail_notice){ .type = RAIL_DESCRIPTORS });
+	if (rail->qp.registrations)
+		(void)reg_pool_destroy(rail->qp.registrations, 0);
+	domain_shut_down(domain);
+	rail_release(rail);
+}
+
 int rail_wake_fd(const struct rail *rail)
 {
 	return rail->qp.domain ? rail->qp.domain->device->wake_fd : -1;
@@ -133,7 +145,8 @@ static bool take_device_events(struct rail *rail, struct device *device)
 			rail_notify(&rail->listener, (struct rail_notice){ .type = RAIL_RESOLVED,
 									   .tag = event.token,
 									   .error = event.error,
-									   .route = &event.route });
+									   .route = &event.route,
+									   .why = event.why });
 		else if (event.type == DEVICE_EVENT_UPKEEP)
 			rail->recovery.upkeep_is_due = true;
 		else
@@ -180,6 +193,23 @@ struct rail_progress rail_poll(struct rail *rail, uint32_t ready)
 	return progress;
 }
 
+/*
+ * A rail other than the first is polled only while it has traffic. At other times it is left armed,
+ * even by an endpoint that never sleeps, and so costs a turn no system call.
+ */
+bool rail_is_resting(struct rail *rail)
+{
+	const uint64_t now_ns = rail->ring.context->now_ns;
+
+	if (!rail->qp.domain || now_ns >= rail->qp.domain->device->deadline_ns)
+		return false;
+	if (rail->watch.armed & WAKE_RECEIVE)
+		return !rail->needs_last_poll;
+	if (now_ns - rail->received_at_ns >= REST_AFTER_NS)
+		rail_arm(rail);
+	return false;
+}
+
 uint32_t rail_receive(struct rail *rail, uint32_t max)
 {
 	struct device *device = qp_device(&rail->qp);
@@ -191,6 +221,10 @@ uint32_t rail_receive(struct rail *rail, uint32_t max)
 		tx_ring_note_cq_failure(&rail->ring, count);
 	rail->recovery.has_polled_receives = true;
 	rail->received.count = (uint32_t)MAX(count, 0);
+	if (count > 0)
+		rail->received_at_ns = rail->ring.context->now_ns;
+	else
+		rail->needs_last_poll = false;
 	return rail->received.count;
 }
 
@@ -243,8 +277,10 @@ uint64_t rail_deadline_ns(const struct rail *rail)
 
 void rail_arm(struct rail *rail)
 {
+	const bool was_armed = rail->watch.armed & WAKE_RECEIVE;
 	const int result = rail->qp.domain ? watch_arm(&rail->watch, qp_device(&rail->qp)) : 0;
 
+	rail->needs_last_poll |= !was_armed;
 	if (result < 0)
 		tx_ring_note_cq_failure(&rail->ring, result);
 }

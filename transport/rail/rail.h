@@ -17,12 +17,6 @@
 
 #define RAIL_RECEIVE_BATCH 32u
 
-enum rail_state {
-	RAIL_WORKING,
-	RAIL_RECOVERING,
-	RAIL_GONE /* it has no device, and keeps trying to open one */
-};
-
 struct rail_config {
 	struct device_config device;
 	struct arena_request arena;
@@ -56,6 +50,8 @@ struct rail {
 	struct rail_listener listener;
 	struct ah_factory ahs;
 	uint8_t index;
+	bool needs_last_poll; /* what came before it was armed raises no wake-up */
+	uint64_t received_at_ns;
 	struct rail_trains received;
 	struct incident incident;
 };
@@ -79,22 +75,30 @@ void rail_close(struct rail *rail, uint64_t deadline_ns);
 /* The third lets go of the device. Until then the rail can still be asked about itself. */
 void rail_release(struct rail *rail);
 
-static inline enum rail_state rail_state(const struct rail *rail)
+/* All three at once, for a rail that has never been used. */
+void rail_discard(struct rail *rail);
+
+static inline enum udg_rail_state rail_state(const struct rail *rail)
 {
 	if (likely(rail->recovery.state == RECOVERY_HEALTHY))
-		return RAIL_WORKING;
-	return rail->qp.domain ? RAIL_RECOVERING : RAIL_GONE;
+		return UDG_RAIL_WORKING;
+	return rail->qp.domain ? UDG_RAIL_RECOVERING : UDG_RAIL_GONE;
 }
 
 static inline bool rail_is_working(const struct rail *rail)
 {
-	return rail_state(rail) == RAIL_WORKING;
+	return rail_state(rail) == UDG_RAIL_WORKING;
 }
 
 /* What is known of the device. While the rail is gone, this is the one that it last had. */
 static inline const struct device *rail_device(const struct rail *rail)
 {
 	return rail->ring.store->domain->device;
+}
+
+static inline bool rail_is_udp(const struct rail *rail)
+{
+	return rail->qp.opener.order.device.backend == UDG_BACKEND_UDP;
 }
 
 static inline const struct arena *rail_arena(const struct rail *rail)
@@ -115,6 +119,9 @@ struct rail_progress {
 
 /* Takes device events and send completions. `ready` is a set of enum rail_readiness. */
 struct rail_progress rail_poll(struct rail *rail, uint32_t ready);
+
+/* Whether a wake-up is sure to announce its next packet, so that it need not be polled. */
+bool rail_is_resting(struct rail *rail);
 
 /* Polls for up to `max` trains, into rail->received. They last until rail_receive_done(). */
 uint32_t rail_receive(struct rail *rail, uint32_t max);

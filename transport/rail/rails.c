@@ -22,6 +22,13 @@ int rails_add(struct rails *rails, struct context *context, struct rail_config c
 	return 0;
 }
 
+void rails_discard(struct rails *rails)
+{
+	rails_for_each(rail, rails)
+		rail_discard(rail);
+	rails_fini(rails);
+}
+
 void rails_fini(struct rails *rails)
 {
 	while (rails->count)

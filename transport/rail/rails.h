@@ -32,6 +32,9 @@ static inline void rails_post(const struct rails *rails)
 int rails_add(struct rails *rails, struct context *context, struct rail_config config,
 	      struct udg_error *error);
 
+/* Closes and frees rails that have never been used. */
+void rails_discard(struct rails *rails);
+
 /* Frees them, once each has been closed. */
 void rails_fini(struct rails *rails);
 

@@ -35,7 +35,9 @@ static uint64_t now_ns(const struct recovery *recovery)
 
 static enum remedy choose_remedy(const struct recovery *recovery)
 {
-	return ladder_choose(&recovery->ladder, &recovery->diagnosis.evidence);
+	const enum remedy remedy = ladder_choose(&recovery->ladder, &recovery->diagnosis.evidence);
+
+	return remedy == REMEDY_RESET && !qp_can_reset(recovery->qp) ? REMEDY_REBUILD : remedy;
 }
 
 static enum udg_step step_for(const struct recovery *recovery, enum remedy remedy)
@@ -54,6 +56,7 @@ static enum udg_step step_for(const struct recovery *recovery, enum remedy remed
 static void enter(struct recovery *recovery, enum recovery_state state, uint64_t look_in_ns)
 {
 	struct tx_ring *ring = recovery->qp->ring;
+	const bool was_healthy = recovery->state == RECOVERY_HEALTHY;
 
 	recovery->state = state;
 	recovery->deadline_ns =
@@ -65,6 +68,10 @@ static void enter(struct recovery *recovery, enum recovery_state state, uint64_t
 		tx_ring_pause(ring);
 		tx_ring_give_back(ring);
 	}
+	if (was_healthy != (state == RECOVERY_HEALTHY))
+		rail_notify(
+			ring->listener,
+			(struct rail_notice){ .type = was_healthy ? RAIL_STOPPED : RAIL_RESUMED });
 }
 
 static void cured(struct recovery *recovery)
@@ -258,13 +265,15 @@ static void run_resuming(struct recovery *recovery)
 		recovery->qp->ring->context->stats.resumes++;
 		step_done(recovery, REMEDY_RESUME);
 	} else if (result != DEVICE_NEEDS_COMMAND) {
-		take_step(recovery, REMEDY_RESET, NULL);
+		take_step(recovery, qp_can_reset(recovery->qp) ? REMEDY_RESET : REMEDY_REBUILD,
+			  NULL);
 	}
 }
 
 static void end_drain(struct recovery *recovery, bool is_clean)
 {
-	recovery->can_reset = is_clean && !recovery->diagnosis.evidence.cq_broken;
+	recovery->can_reset =
+		is_clean && !recovery->diagnosis.evidence.cq_broken && qp_can_reset(recovery->qp);
 	recovery->rebuild_error = 0;
 	if (recovery->planned == REMEDY_RESET && recovery->can_reset) {
 		enter(recovery, RECOVERY_RESETTING, 0);

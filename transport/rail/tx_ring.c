@@ -330,9 +330,16 @@ static void complete(struct tx_ring *ring, const struct tx_completion *completio
 			end_failures(ring);
 		return;
 	case TX_STATUS_FAILED:
-		note_failure(ring, send, completion);
+		if (completion->too_big)
+			rail_notify(
+				ring->listener,
+				(struct rail_notice){ .type = RAIL_TOO_BIG,
+						      .tag = ah_of(tx_desc_at(ring, send))->tag });
+		else
+			note_failure(ring, send, completion);
 		tx_ring_retire(ring, send, UDG_OUTCOME_OK, 0);
-		tx_ring_retire(ring, send + 1, UDG_OUTCOME_FAILED, -EIO);
+		tx_ring_retire(ring, send + 1, UDG_OUTCOME_FAILED,
+			       completion->too_big ? -EMSGSIZE : -EIO);
 		break;
 	case TX_STATUS_FLUSHED:
 		tx_ring_retire(ring, send + 1, UDG_OUTCOME_UNKNOWN, -ECANCELED);

@@ -33,6 +33,7 @@ static const char *const backends[] = {
 const struct setting setting_table[] = {
 	{ CHOICE(backend, backends) },
 	{ TEXT(device, UDG_DEVICE_NAME_MAX - 1) },
+	{ TEXT(rails, 511) },
 	{ AMOUNT(device_port, NUMBER, 1, 255, 0) },
 	{ INDEX(gid_index, 255, UDG_USE_GID_INDEX) },
 	{ INDEX(pkey_index, 65535, UDG_USE_PKEY_INDEX) },
@@ -72,6 +73,7 @@ const struct setting setting_table[] = {
 	{ FLAG(no_inline, UDG_NO_INLINE) },
 	{ FLAG(no_direct, UDG_NO_DIRECT) },
 	{ FLAG(no_offload, UDG_NO_OFFLOAD) },
+	{ FLAG(no_udp_listener, UDG_NO_UDP_LISTENER) },
 	{ 0 },
 };
 

@@ -136,11 +136,31 @@ bool netaddr_from_literal(const struct host_port *name, union netaddr *address)
 	return true;
 }
 
-static int ask_resolver(const struct host_port *name, int family, union netaddr *address,
+/* Adds the next answer of that family that is new, and returns where to go on from. */
+static const struct addrinfo *take_answer(const struct addrinfo *answer, int family, uint16_t port,
+					  struct netaddr_list *list)
+{
+	for (; answer && list->count < NETADDR_LIST_MAX; answer = answer->ai_next) {
+		union netaddr *address = &list->addresses[list->count];
+		bool is_new = answer->ai_family == family;
+
+		memset(address, 0, sizeof(*address));
+		memcpy(address, answer->ai_addr, MIN(answer->ai_addrlen, sizeof(*address)));
+		for (uint32_t i = 0; i < list->count; i++)
+			is_new &= !netaddr_same_host(&list->addresses[i], address);
+		if (is_new) {
+			netaddr_set_port(address, port);
+			list->count++;
+			return answer->ai_next;
+		}
+	}
+	return NULL;
+}
+
+static int ask_resolver(const struct host_port *name, int family, struct netaddr_list *list,
 			struct udg_error *error)
 {
 	const struct addrinfo hints = { .ai_family = family, .ai_socktype = SOCK_DGRAM };
-	const struct addrinfo *best;
 	struct addrinfo *answers;
 	const int result = getaddrinfo(name->host, NULL, &hints, &answers);
 
@@ -153,30 +173,42 @@ static int ask_resolver(const struct host_port *name, int family, union netaddr 
 				 "IP address",
 				 name->host,
 				 result == EAI_SYSTEM ? error_text(errno) : gai_strerror(result));
-	best = answers;
-	for (const struct addrinfo *next = best->ai_next; next; next = next->ai_next)
-		if (next->ai_family == AF_INET && best->ai_family != AF_INET)
-			best = next;
-	memset(address, 0, sizeof(*address));
-	memcpy(address, best->ai_addr, MIN(best->ai_addrlen, sizeof(*address)));
-	netaddr_set_port(address, name->port);
+	list->count = 0;
+	for (const struct addrinfo *v4 = answers, *v6 = answers; v4 || v6;) {
+		v4 = take_answer(v4, AF_INET, name->port, list);
+		v6 = take_answer(v6, AF_INET6, name->port, list);
+	}
 	freeaddrinfo(answers);
 	return 0;
 }
 
-int netaddr_lookup(const struct host_port *name, int family, union netaddr *address,
-		   struct udg_error *error)
+int netaddr_lookup_all(const struct host_port *name, int family, struct netaddr_list *list,
+		       struct udg_error *error)
 {
+	union netaddr *address = &list->addresses[0];
+
+	list->count = 1;
 	if (!name->host[0])
 		return error_set(error, -EINVAL, "the address has no host: " FORMS);
 	if (!netaddr_from_literal(name, address))
-		return ask_resolver(name, family, address, error);
+		return ask_resolver(name, family, list, error);
 	if (family != AF_UNSPEC && family != address->any.sa_family)
 		return error_set(error, -EAFNOSUPPORT,
 				 "%s is not an IPv%d address, as this endpoint's is: bind to an "
 				 "address of the same family",
 				 name->host, family == AF_INET ? 4 : 6);
 	return 0;
+}
+
+int netaddr_lookup(const struct host_port *name, int family, union netaddr *address,
+		   struct udg_error *error)
+{
+	struct netaddr_list list;
+	const int result = netaddr_lookup_all(name, family, &list, error);
+
+	if (result == 0)
+		*address = list.addresses[0];
+	return result;
 }
 
 void netaddr_to_bytes(const union netaddr *address, uint8_t bytes[16])

@@ -34,6 +34,17 @@ bool netaddr_from_literal(const struct host_port *name, union netaddr *address);
 int netaddr_lookup(const struct host_port *name, int family, union netaddr *address,
 		   struct udg_error *error);
 
+#define NETADDR_LIST_MAX 8u
+
+struct netaddr_list {
+	uint32_t count;
+	union netaddr addresses[NETADDR_LIST_MAX];
+};
+
+/* The same, for all of its addresses. The two families alternate, as in RFC 8305. */
+int netaddr_lookup_all(const struct host_port *name, int family, struct netaddr_list *list,
+		       struct udg_error *error);
+
 /* The 16-byte form is the one that RoCE uses for GIDs: IPv4 is ::ffff:a.b.c.d. */
 void netaddr_to_bytes(const union netaddr *address, uint8_t bytes[16]);
 union netaddr netaddr_from_bytes(const uint8_t bytes[16], uint16_t port);

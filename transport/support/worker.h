@@ -21,7 +21,7 @@ enum job_lane {
 	JOB_LANE_COUNT
 };
 
-#define JOB_GROUPS_MAX 8u
+#define JOB_GROUPS_MAX 12u
 
 struct job {
 	struct list node;

@@ -1,5 +1,13 @@
 #include "transport/wire/wire.h"
 
+enum option_type {
+	OPTION_END, /* the rest is padding */
+	OPTION_STATUS,
+	OPTION_RAIL
+};
+
+#define OPTION_PREFIX_SIZE 2u
+
 static uint8_t *put32(uint8_t *out, uint32_t value)
 {
 	return wire_put16(wire_put16(out, (uint16_t)(value >> 16)), (uint16_t)value);
@@ -62,6 +70,77 @@ uint8_t *wire_put_hello(uint8_t *out, const struct wire_hello *hello)
 	out = wire_put16(out, hello->mtu);
 	out = wire_put16(out, hello->port);
 	return mempcpy(out, hello->address, sizeof(hello->address));
+}
+
+uint8_t *wire_put_status(uint8_t *out, const struct wire_status *status)
+{
+	*out++ = OPTION_STATUS;
+	*out++ = WIRE_STATUS_OPTION_SIZE - OPTION_PREFIX_SIZE;
+	out = put32(out, status->features);
+	out = put32(out, status->pass);
+	out = put32(out, status->shown);
+	out = wire_put16(out, status->largest);
+	*out++ = status->refusal;
+	*out++ = 0;
+	return out;
+}
+
+uint8_t *wire_put_rail(uint8_t *out, const struct wire_rail *rail)
+{
+	*out++ = OPTION_RAIL;
+	*out++ = WIRE_RAIL_OPTION_SIZE - OPTION_PREFIX_SIZE;
+	*out++ = rail->fabric;
+	*out++ = rail->flags;
+	out = wire_put16(out, rail->lid);
+	out = wire_put16(out, rail->pkey);
+	out = wire_put16(out, rail->mtu);
+	out = put32(out, rail->qpn);
+	out = put32(out, rail->qkey);
+	return mempcpy(out, rail->gid, sizeof(rail->gid));
+}
+
+static void parse_rail(const uint8_t *in, struct wire_options *options)
+{
+	struct wire_rail *rail = &options->rails[options->rail_count];
+
+	*rail = (struct wire_rail){ .fabric = in[0],
+				    .flags = in[1],
+				    .lid = wire_get16(in + 2),
+				    .pkey = wire_get16(in + 4),
+				    .mtu = wire_get16(in + 6),
+				    .qpn = get32(in + 8),
+				    .qkey = get32(in + 12) };
+	memcpy(rail->gid, in + 16, sizeof(rail->gid));
+	options->rail_count += rail->mtu >= WIRE_MIN_MTU && rail->qpn && rail->qpn < 0xffffffu;
+}
+
+void wire_parse_options(const struct wire_packet *packet, struct wire_options *options)
+{
+	const uint8_t *in = packet->payload;
+	uint32_t left = packet->payload_length;
+
+	options->has_status = false;
+	options->status = (struct wire_status){ 0 };
+	options->rail_count = 0;
+	while (left >= OPTION_PREFIX_SIZE && in[0] != OPTION_END &&
+	       in[1] <= left - OPTION_PREFIX_SIZE) {
+		const uint32_t size = OPTION_PREFIX_SIZE + in[1];
+		const uint8_t *value = in + OPTION_PREFIX_SIZE;
+
+		if (in[0] == OPTION_STATUS && size >= WIRE_STATUS_OPTION_SIZE) {
+			options->has_status = true;
+			options->status = (struct wire_status){ .features = get32(value),
+								.pass = get32(value + 4),
+								.shown = get32(value + 8),
+								.largest = wire_get16(value + 12),
+								.refusal = value[14] };
+		} else if (in[0] == OPTION_RAIL && size >= WIRE_RAIL_OPTION_SIZE &&
+			   options->rail_count < WIRE_RAILS_MAX) {
+			parse_rail(value, options);
+		}
+		in += size;
+		left -= size;
+	}
 }
 
 /* Takes `size` bytes off the front of the payload, or returns NULL. */
@@ -137,7 +216,6 @@ static bool parse_ack(struct wire_packet *packet)
 	return true;
 }
 
-/* Bytes after a greeting are ignored: that is where a later release can add to it. */
 static bool parse_hello(struct wire_packet *packet)
 {
 	const uint8_t *in = take(packet, WIRE_HELLO_SIZE);
@@ -164,6 +242,8 @@ static bool parse_body(struct wire_packet *packet)
 		return parse_packed(packet);
 	case WIRE_FRAGMENT:
 		return parse_fragment(packet);
+	case WIRE_PIECE:
+		return parse_fragment(packet) && packet->fragment.length <= WIRE_MAX_MTU;
 	case WIRE_ACK:
 		return parse_ack(packet);
 	case WIRE_HELLO:

@@ -2,8 +2,9 @@
  * The packet formats of docs/wire-format.md.
  *
  *   header [reliable] [fragment] payload      DATA, PACKED, FRAGMENT
+ *   header fragment payload                   PIECE
  *   header ack [bitmap]                       ACK
- *   header hello                              HELLO, HELLO_REPLY
+ *   header hello [options] [padding]          HELLO, HELLO_REPLY
  *
  * The structs here are in host byte order. Only wire.c and the image below know the layout.
  */
@@ -26,9 +27,13 @@
 #define WIRE_PACKED_PREFIX_SIZE 2u
 #define WIRE_ACK_SIZE 16u
 #define WIRE_HELLO_SIZE 36u
+#define WIRE_STATUS_OPTION_SIZE 18u /* each with its type and length */
+#define WIRE_RAIL_OPTION_SIZE 34u
+#define WIRE_RAILS_MAX 12u
 
 #define WIRE_WINDOW 256u /* how far past its first gap a reliable stream may run, in packets */
 #define WIRE_MIN_MTU 256u
+#define WIRE_MAX_MTU 4096u
 #define WIRE_MIN_STRIDE 128u
 
 enum wire_type {
@@ -37,7 +42,8 @@ enum wire_type {
 	WIRE_FRAGMENT,
 	WIRE_ACK,
 	WIRE_HELLO,
-	WIRE_HELLO_REPLY
+	WIRE_HELLO_REPLY,
+	WIRE_PIECE /* a fragment of a packet that has become too large for its path */
 };
 
 #define WIRE_TYPE_RELIABLE 0x80u /* or-ed with DATA, PACKED or FRAGMENT */
@@ -87,6 +93,49 @@ struct wire_hello {
 	uint8_t address[16]; /* the sender's own IP address, which InfiniBand does not carry */
 };
 
+enum wire_feature {
+	WIRE_FEATURE_PIECES = 1 << 0
+};
+
+/* Why the sender of a greeting takes no messages over the path that it is sent on. */
+enum wire_refusal {
+	WIRE_REFUSAL_NONE,
+	WIRE_REFUSAL_VERBS_ONLY,
+	WIRE_REFUSAL_STRANGER
+};
+
+struct wire_status {
+	uint32_t features; /* enum wire_feature */
+	uint32_t pass;	   /* the receiver's, to show over udp; or zero */
+	uint32_t shown;	   /* the one that the receiver gave the sender; or zero */
+	uint16_t largest;  /* in a reply: the largest data packet received since the last reply */
+	uint8_t refusal;   /* enum wire_refusal */
+};
+
+enum wire_rail_flags {
+	WIRE_RAIL_NEEDS_GRH = 1 << 0
+};
+
+/* One of the sender's rails. On udp, `gid` is the IP address and `qpn` the port. No padding. */
+struct wire_rail {
+	uint8_t fabric; /* 0 udp, 1 InfiniBand, 2 RoCEv1, 3 RoCEv2 */
+	uint8_t flags;
+	uint16_t lid;
+	uint16_t pkey;
+	uint16_t mtu;
+	uint32_t qpn;
+	uint32_t qkey;
+	uint8_t gid[16];
+};
+
+/* What follows a greeting. The first release sends none of it, and ignores it. */
+struct wire_options {
+	bool has_status;
+	struct wire_status status;
+	uint32_t rail_count;
+	struct wire_rail rails[WIRE_RAILS_MAX];
+};
+
 struct wire_packet {
 	enum wire_type type;
 	bool is_reliable;
@@ -115,6 +164,9 @@ enum wire_verdict {
 /* Checks everything that can be checked without knowing the sender. */
 enum wire_verdict wire_parse(const uint8_t *bytes, uint32_t length, struct wire_packet *packet);
 
+/* Reads the payload of a greeting. It skips options that it does not know or that are cut short. */
+void wire_parse_options(const struct wire_packet *packet, struct wire_options *options);
+
 /* A DATA header with no destination. */
 struct wire_header wire_header_make(uint16_t port, uint16_t epoch, uint64_t incarnation);
 
@@ -123,6 +175,8 @@ uint8_t *wire_put_reliable(uint8_t *out, const struct wire_reliable *reliable);
 uint8_t *wire_put_fragment(uint8_t *out, const struct wire_fragment *fragment);
 uint8_t *wire_put_ack(uint8_t *out, const struct wire_ack *ack);
 uint8_t *wire_put_hello(uint8_t *out, const struct wire_hello *hello);
+uint8_t *wire_put_status(uint8_t *out, const struct wire_status *status);
+uint8_t *wire_put_rail(uint8_t *out, const struct wire_rail *rail);
 
 static inline uint8_t *wire_put_header(uint8_t *out, struct wire_header header, uint8_t type,
 				       uint64_t destination)
@@ -165,11 +219,20 @@ static inline bool wire_is_newer(uint32_t a, uint32_t b)
 	return (int32_t)(a - b) > 0;
 }
 
+static inline bool wire_is_greeting(enum wire_type type)
+{
+	return type == WIRE_HELLO || type == WIRE_HELLO_REPLY;
+}
+
 /* Whether the packet that starts with these bytes is ours and carries messages. */
 static inline bool wire_carries_messages(const uint8_t *packet, size_t length)
 {
-	return length >= WIRE_HEADER_SIZE && wire_get16(packet) == WIRE_MAGIC &&
-	       (packet[offsetof(struct wire_header, type)] & ~WIRE_TYPE_RELIABLE) <= WIRE_FRAGMENT;
+	uint32_t type;
+
+	if (length < WIRE_HEADER_SIZE || wire_get16(packet) != WIRE_MAGIC)
+		return false;
+	type = packet[offsetof(struct wire_header, type)] & ~WIRE_TYPE_RELIABLE;
+	return type <= WIRE_FRAGMENT || type == WIRE_PIECE;
 }
 
 #endif

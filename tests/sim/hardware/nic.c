@@ -250,9 +250,14 @@ static struct device_caps capabilities(const struct quirks *quirks, uint32_t wan
 		.max_regions = 1024,
 		.max_region_bytes = 1024 * MIB,
 		.pins_memory = !sockets,
+		.resolves_names = true,
 		.signals_all = quirks->signals_all,
 	};
 }
+
+static const enum fabric_type fabric_types[] = { [FABRIC_ROCE] = FABRIC_TYPE_ROCE_V2,
+						 [FABRIC_INFINIBAND] = FABRIC_TYPE_INFINIBAND,
+						 [FABRIC_SOCKETS] = FABRIC_TYPE_UDP };
 
 int nic_open(const struct device_config *config, struct device **device, struct udg_error *error)
 {
@@ -273,6 +278,8 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 		.caps = capabilities(&machine->quirks, config->mtu),
 		.identity = {
 			.backend = fabric.kind == FABRIC_SOCKETS ? UDG_BACKEND_UDP : UDG_BACKEND_VERBS,
+			.fabric = fabric_types[fabric.kind],
+			.pkey = 0xffff,
 			.name = "sim0",
 			.bound = machine_name(machine, config->port),
 			.qkey = QKEY,

@@ -208,6 +208,7 @@ struct process *process_open(struct node *node, const struct udg_config *config)
 	process->config.size = sizeof(process->config);
 	process->config.bind = bind.text;
 	process->config.user = process;
+	process->config.flags |= UDG_NO_UDP_LISTENER;
 	world.thread = THREAD_ANY;
 	result = endpoint_open(&process->config, &host, &process->endpoint, &error);
 	world.thread = THREAD_LOOP;
