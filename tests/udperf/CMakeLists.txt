@@ -2,6 +2,7 @@ if(NOT TARGET udperf)
   return()
 endif()
 include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)
+include(${PROJECT_SOURCE_DIR}/tests/mlx5/mlx5.cmake)
 
 udgram_suite(udperf_unit command_line.c test_limits.c
   test_values.c test_options.c test_accounting.c test_histogram.c test_control.c test_verdict.c)
@@ -14,6 +15,8 @@ foreach(part IN ITEMS traffic formats manners server drill manual netns settings
 endforeach()
 set_tests_properties(udperf_traffic PROPERTIES LABELS threads)
 set_tests_properties(udperf_netns PROPERTIES LABELS netns)
+
+udgram_mlx5_test(udperf_on_mlx5 --ports ib,ib --planes 2 ${run} test_mlx5)
 
 udgram_guest_test(udperf_traffic_verbs ${run} test_traffic test_verbs)
 udgram_guest_test(udperf_drill_verbs ${run} test_drill.OnEitherDevice)

@@ -18,6 +18,16 @@ struct search {
 	enum fitness best;
 };
 
+bool host_is_loopback(const char *numeric)
+{
+	return strncmp(numeric, "127.", 4) == 0 || strcmp(numeric, "::1") == 0;
+}
+
+bool host_is_wildcard(const char *numeric)
+{
+	return numeric[strspn(numeric, "0.:")] == '\0';
+}
+
 /* On RoCE a GID is an IP address. A link-local one is of no use without its interface. */
 static bool gid_host(const struct udg_gid *gid, char host[HOST_CAPACITY])
 {
@@ -48,7 +58,7 @@ static enum fitness judge(const struct search *search, const struct udg_port_inf
 	}
 	if (strcmp(host, search->hosts->udp) == 0)
 		return FIT_SERVES_HOST;
-	return port->active && host[0] ? FIT_ACTIVE : FIT_NONE;
+	return port->active && port->gid_index >= 0 ? FIT_ACTIVE : FIT_NONE;
 }
 
 static void visit_port(const struct udg_port_info *port, void *user)

@@ -4,9 +4,12 @@
 
 #include "tools/udperf/cli/options.h"
 
+bool host_is_loopback(const char *numeric);
+bool host_is_wildcard(const char *numeric);
+
 struct data_hosts {
 	char udp[HOST_CAPACITY];
-	char verbs[HOST_CAPACITY]; /* empty if no port has one; then udg_open() says why */
+	char verbs[HOST_CAPACITY]; /* empty, which is the wildcard, if the port has none */
 	bool has_rdma;		   /* `auto` would choose verbs here */
 };
 

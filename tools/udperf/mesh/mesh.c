@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tools/udperf/cli/address.h"
 #include "tools/udperf/commands.h"
 #include "tools/udperf/control/tcp.h"
 #include "tools/udperf/measure/payload.h"

@@ -1,7 +1,6 @@
 #include "tools/udperf/mesh/own_address.h"
 
 #include <netdb.h>
-#include <string.h>
 
 #include "tools/udperf/cli/address.h"
 #include "tools/udperf/control/tcp.h"
@@ -20,16 +19,6 @@ bool host_resolve(const char *name, char numeric[HOST_CAPACITY], struct udg_erro
 		    NI_NUMERICHOST);
 	freeaddrinfo(list);
 	return true;
-}
-
-bool host_is_loopback(const char *numeric)
-{
-	return strncmp(numeric, "127.", 4) == 0 || strcmp(numeric, "::1") == 0;
-}
-
-static bool host_is_wildcard(const char *numeric)
-{
-	return numeric[strspn(numeric, "0.:")] == '\0';
 }
 
 void own_address_choose(struct own_address *address, const struct options *options,

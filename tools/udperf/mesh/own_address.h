@@ -14,6 +14,5 @@ void own_address_choose(struct own_address *address, const struct options *optio
 
 /* The first address of `name`, as text. */
 bool host_resolve(const char *name, char numeric[HOST_CAPACITY], struct udg_error *error);
-bool host_is_loopback(const char *numeric);
 
 #endif

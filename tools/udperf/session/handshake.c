@@ -47,8 +47,10 @@ static bool open_and_offer(struct session *session, const struct data_hosts *hos
 	session->crew = crew_open(options, side,
 				  options->backend == UDG_BACKEND_VERBS ? hosts->verbs : hosts->udp,
 				  side == SIDE_SERVER ? options->port : 0, error);
-	return session->crew &&
-	       link_send(session->link, CONTROL_OFFER, crew_offer(session->crew), error);
+	if (!session->crew)
+		return false;
+	crew_name_wildcards(session->crew, session->link->local_host);
+	return link_send(session->link, CONTROL_OFFER, crew_offer(session->crew), error);
 }
 
 /* Only a client is in a hurry: it cannot yet know that anyone is serving it. */
