@@ -201,7 +201,9 @@ bool rail_is_resting(struct rail *rail)
 {
 	const uint64_t now_ns = rail->ring.context->now_ns;
 
-	if (!rail->qp.domain || now_ns >= rail->qp.domain->device->deadline_ns)
+	/* A drain ends only once its flushed receives have been polled. */
+	if (rail->recovery.state != RECOVERY_HEALTHY || !rail->qp.domain ||
+	    now_ns >= rail->qp.domain->device->deadline_ns)
 		return false;
 	if (rail->watch.armed & WAKE_RECEIVE)
 		return !rail->needs_last_poll;
