@@ -20,3 +20,6 @@ udgram_guest_test(hung_firmware_verbs $<TARGET_FILE:hung_firmware>)
 udgram_suite(udp_network network_test.c)
 target_link_libraries(udp_network PRIVATE conformance_child)
 set_tests_properties(udp_network PROPERTIES LABELS netns SKIP_RETURN_CODE 77)
+
+udgram_suite(udp_rails rails_test.c)
+target_link_libraries(udp_rails PRIVATE test_fixture)

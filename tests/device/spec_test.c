@@ -12,7 +12,7 @@ static struct fault_spec parse(const char *text)
 	struct fault_spec spec;
 	struct udg_error error;
 
-	if (fault_spec_parse(text, &spec, &error) < 0)
+	if (fault_spec_parse(text, 0, &spec, &error) < 0)
 		test_fail(__FILE__, __LINE__, "%s", error.message);
 	return spec;
 }
@@ -124,4 +124,22 @@ TEST(each_limit_is_stated_when_it_is_passed)
 	check_refused(spec, 8 * FAULT_RULES_MAX + 1, "the limit is 32");
 	text_printf(&text, "%*s", (int)FAULT_SPEC_LENGTH_MAX, "");
 	check_refused(spec, FAULT_SPEC_LENGTH_MAX + 1, "the limit is 1024");
+}
+
+TEST(a_fault_hits_the_rail_that_it_names_or_else_all)
+{
+	const char *text = "stall@1s:rail=0, wedge@2s+1s/5s : RAIL = 2, drop=5%:rail=2, delay=1ms";
+	struct fault_spec spec = parse(text);
+
+	CHECK_EQ(spec.rule_count, 1);
+	CHECK_EQ(spec.rules[0].kind, FAULT_STALL);
+	CHECK_EQ(spec.given, FAULT_BIT(FAULT_DELAY));
+	CHECK_EQ(spec.rails_needed, 3);
+	CHECK_EQ(fault_spec_parse(text, 2, &spec, NULL), 0);
+	CHECK_EQ(spec.rule_count, 1);
+	CHECK_EQ(spec.rules[0].kind, FAULT_WEDGE);
+	CHECK_EQ(spec.given, FAULT_BIT(FAULT_DELAY) | FAULT_BIT(FAULT_DROP));
+	check_refused("stall@1s:0", 9, "expected :rail=N");
+	check_refused("stall@1s:rail=mlx5_0", 15, "a rail's number");
+	check_refused("drop=1%:rail=12", 14, "a rail's number");
 }

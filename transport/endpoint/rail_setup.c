@@ -23,7 +23,8 @@ static struct rail_config config_for(struct udg_endpoint *endpoint,
 	struct rail_config config = { .device = *device,
 				      .arena = endpoint->settings.arena,
 				      .open = endpoint->host.open_device,
-				      .faults = endpoint->rails.count ? NULL : endpoint->faults,
+				      .faults = fault_plan_of_rail(endpoint->faults,
+								   endpoint->rails.count),
 				      .settings = &endpoint->settings.config,
 				      .first_count = endpoint->host.first_count,
 				      .listener = notices_listener(endpoint) };
@@ -124,6 +125,15 @@ static int open_rails(struct udg_endpoint *endpoint, const struct rail_plan *pla
 	return add_listener(endpoint, *policy, error);
 }
 
+static uint32_t count_faulty(const struct udg_endpoint *endpoint)
+{
+	uint32_t count = 0;
+
+	rails_for_each(rail, &endpoint->rails)
+		count += rail->qp.opener.order.faults != NULL;
+	return count;
+}
+
 /* AF_UNSPEC if its rails reach both versions of IP between them. */
 static int family_of(const struct rails *rails)
 {
@@ -160,6 +170,9 @@ int rail_setup(struct udg_endpoint *endpoint, struct peers_config *peers, struct
 	}
 	if (result < 0)
 		return error_set(error, result, "%s", why.message);
+	if (endpoint->faults &&
+	    (result = fault_plan_set_rails(endpoint->faults, count_faulty(endpoint), error)) < 0)
+		return result;
 	peers->port = port_in_use(endpoint);
 	peers->family = family_of(&endpoint->rails);
 	peers->has_rdma = has_rail(endpoint, false);

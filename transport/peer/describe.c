@@ -34,8 +34,11 @@ struct path_text path_text(const struct path *path)
 {
 	const struct device_identity *identity = &rail_device(path->rail)->identity;
 
-	if (path_is_udp(path))
+	if (path_is_udp(path) && netaddr_is_wildcard(&identity->bound))
 		return words("udp (to %s)", path_remote_text(path).text);
+	if (path_is_udp(path))
+		return words("udp (from %s to %s)", netaddr_host_text(&identity->bound).text,
+			     path_remote_text(path).text);
 	return words("verbs (%s port %u)", identity->name, identity->device_port);
 }
 

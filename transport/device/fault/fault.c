@@ -107,7 +107,7 @@ static void look_for_first_data(struct fault_device *fault, const struct rx_trai
 	for (int i = 0; i < count && plan->schedule.waits_for_data; i++)
 		if (!(trains[i].flags & RX_ERROR) &&
 		    fault_queue_is_data(&fault->queue, trains[i].data, trains[i].length))
-			fault_schedule_first_data(&plan->schedule, clock_now(plan->clock));
+			fault_plan_first_data(plan);
 }
 
 static int fault_poll_receive(struct device *device, struct rx_train *trains, uint32_t max)
@@ -248,9 +248,12 @@ static void fault_release_parked(struct device *device, struct parked_queue *par
 
 static void fault_shutdown(struct device *device)
 {
-	struct device *inner = to_fault(device)->inner;
+	struct fault_device *fault = to_fault(device);
 
-	inner->ops->shutdown(inner);
+	fault->inner->ops->shutdown(fault->inner);
+	/* One that was never used may be shut down on a helper thread. */
+	if (fault->is_adopted && fault->plan->deadline_ns == &device->deadline_ns)
+		fault->plan->deadline_ns = NULL;
 	device->deadline_ns = TIME_NEVER;
 }
 

@@ -1,4 +1,4 @@
-/* An endpoint's schedule of faults. It outlives each device, since a reopen is a cure. */
+/* An endpoint's faults: a plan for each rail. A plan outlives its device: a reopen is a cure. */
 #ifndef UDGRAM_DEVICE_FAULT_PLAN_H
 #define UDGRAM_DEVICE_FAULT_PLAN_H
 
@@ -8,9 +8,17 @@
 
 struct fault_plan;
 
-/* `spec` may be empty. Its times count from the first packet of data, in either direction. */
+/*
+ * Makes every rail's plan, and gives the first. `spec` may be empty. Its times count from the first
+ * packet of data, in either direction and on any rail.
+ */
 int fault_plan_create(const char *spec, uint64_t seed, struct clock clock, struct fault_plan **plan,
 		      struct udg_error *error);
+
+struct fault_plan *fault_plan_of_rail(struct fault_plan *plan, uint32_t rail);
+
+/* Says how many rails there are; until then, one. Fails if a fault names a rail past those. */
+int fault_plan_set_rails(struct fault_plan *plan, uint32_t count, struct udg_error *error);
 
 /* Adds faults whose times count from now. The caller then gives the endpoint a turn. */
 int fault_plan_add(struct fault_plan *plan, const char *spec, struct udg_error *error);

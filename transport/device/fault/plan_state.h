@@ -11,6 +11,8 @@
 #include "transport/support/clock.h"
 
 struct fault_plan {
+	struct fault_plans *all;
+	uint64_t *deadline_ns; /* of its device, from the first operation until it is shut down */
 	struct clock clock;
 	struct fault_schedule schedule;
 	uint64_t drop_chance;
@@ -24,8 +26,10 @@ struct fault_plan {
 	_Atomic uint64_t gone_until_ns; /* no device opens before this */
 	_Atomic uint64_t hung_until_ns; /* no control verb returns before this */
 	_Atomic bool needs_delay_line;	/* dup, reorder or delay has been set */
-	_Atomic uint32_t refs;
 };
+
+/* Starts the clock of every rail. */
+void fault_plan_first_data(struct fault_plan *plan);
 
 /* BLOCKING. Sleeps until no firmware-hang is in force. On a virtual clock it returns at once. */
 void fault_plan_await_firmware(const struct fault_plan *plan);

@@ -72,7 +72,7 @@ uint32_t fault_queue_add(struct fault_queue *queue, const struct tx_desc *descs,
 					     .signalled = descs[i].flags & TX_SIGNALLED };
 	for (uint32_t i = 0; unlikely(plan->schedule.waits_for_data) && i < taken; i++)
 		if (carries_data(queue, &descs[i]))
-			fault_schedule_first_data(&plan->schedule, clock_now(plan->clock));
+			fault_plan_first_data(plan);
 	return taken;
 }
 

@@ -46,7 +46,7 @@ static void find_next_change(struct fault_schedule *schedule)
 bool fault_schedule_add(struct fault_schedule *schedule, const struct fault_spec *spec,
 			uint64_t origin_ns)
 {
-	if (schedule->alarm_count + spec->rule_count > FAULT_RULES_MAX)
+	if (!fault_schedule_has_room(schedule, spec))
 		return false;
 	for (uint32_t i = 0; i < spec->rule_count; i++) {
 		struct fault_alarm *alarm = &schedule->alarms[schedule->alarm_count++];
@@ -56,11 +56,11 @@ bool fault_schedule_add(struct fault_schedule *schedule, const struct fault_spec
 		if (rule->length_ns == 0)
 			rule->length_ns = MIN(default_length_ns[rule->kind],
 					      rule->period_ns ? rule->period_ns / 2 : TIME_NEVER);
-		if (origin_ns == TIME_NEVER)
-			schedule->waits_for_data = true;
-		else
+		if (origin_ns != TIME_NEVER)
 			alarm->due_ns = origin_ns + rule->start_ns;
 	}
+	/* Even with no rule of its own, since data on this rail starts the clock of the others. */
+	schedule->waits_for_data |= origin_ns == TIME_NEVER;
 	find_next_change(schedule);
 	return true;
 }

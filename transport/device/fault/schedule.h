@@ -34,6 +34,12 @@ struct fault_schedule {
 
 void fault_schedule_init(struct fault_schedule *schedule);
 
+static inline bool fault_schedule_has_room(const struct fault_schedule *schedule,
+					   const struct fault_spec *spec)
+{
+	return schedule->alarm_count + spec->rule_count <= FAULT_RULES_MAX;
+}
+
 /* Times count from `origin_ns`, or if that is TIME_NEVER from first data. False if it is full. */
 bool fault_schedule_add(struct fault_schedule *schedule, const struct fault_spec *spec,
 			uint64_t origin_ns);

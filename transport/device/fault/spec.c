@@ -15,7 +15,8 @@
 	"KIND@START[+LENGTH][/PERIOD] (stall, cqe-hold, wedge, event-lost, send-error, "           \
 	"qp-error, cq-error, port-down, gid-change, device-fatal, firmware-hang), drop=P%, "       \
 	"dup=P%, reorder=P%, "                                                                     \
-	"delay=T or reg-limit=BYTES, with commas between, such as stall@500ms/1s,drop=1%"
+	"delay=T or reg-limit=BYTES, each with an optional :rail=N, such as "                      \
+	"stall@500ms/1s,drop=1%"
 
 struct unit {
 	const char *name; /* NULL ends a list */
@@ -88,6 +89,8 @@ struct parser {
 	const char *text;
 	const char *at;
 	struct udg_error *error;
+	uint32_t rail;
+	uint32_t rules_seen; /* for any rail */
 };
 
 const char *fault_kind_name(enum fault_kind kind)
@@ -128,7 +131,7 @@ static bool take(struct parser *parser, char symbol)
 /* Not strncasecmp(), whose answer depends on the application's locale. */
 static bool take_word(struct parser *parser, const char *word)
 {
-	const size_t length = strcspn(skip_blanks(parser), "@=+/," BLANKS);
+	const size_t length = strcspn(skip_blanks(parser), "@=+/,:" BLANKS);
 
 	if (length != strlen(word))
 		return false;
@@ -215,34 +218,68 @@ static int parse_rule(struct parser *parser, struct fault_rule *rule)
 	return 0;
 }
 
+/* Returns 1 if the fault before it hits the parser's rail, zero if not, or -EINVAL. */
+static int parse_rail(struct parser *parser, struct fault_spec *spec)
+{
+	const char *start = skip_blanks(parser);
+	uint32_t rail = 0;
+
+	if (!take(parser, ':'))
+		return 1;
+	if (!take_word(parser, "rail") || !take(parser, '='))
+		return refuse(parser, start, "expected :rail=N");
+	start = skip_blanks(parser);
+	for (; at_digit(parser) && rail < FAULT_RAILS_MAX; parser->at++)
+		rail = rail * 10 + (uint32_t)(*parser->at - '0');
+	if (parser->at == start || rail >= FAULT_RAILS_MAX)
+		return refuse(parser, start, "expected a rail's number, from 0 to 11");
+	spec->rails_needed = MAX(spec->rails_needed, rail + 1);
+	return rail == parser->rail;
+}
+
 static int parse_item(struct parser *parser, struct fault_spec *spec)
 {
 	const char *start = skip_blanks(parser);
+	int hits;
 
 	for (enum fault_kind kind = 0; kind < FAULT_KIND_COUNT; kind++) {
+		struct fault_rule rule = { .kind = kind };
+
 		if (!take_word(parser, kind_names[kind]))
 			continue;
-		if (spec->rule_count == FAULT_RULES_MAX)
+		if (parser->rules_seen++ == FAULT_RULES_MAX)
 			return refuse(parser, start, "the limit is 32 faults with a start time");
-		spec->rules[spec->rule_count].kind = kind;
-		return parse_rule(parser, &spec->rules[spec->rule_count++]);
+		if (parse_rule(parser, &rule) < 0 || (hits = parse_rail(parser, spec)) < 0)
+			return -EINVAL;
+		if (hits)
+			spec->rules[spec->rule_count++] = rule;
+		return 0;
 	}
 	for (enum fault_setting setting = 0; setting < FAULT_SETTING_COUNT; setting++) {
+		uint64_t value;
+
 		if (!take_word(parser, settings[setting].name))
 			continue;
 		if (!take(parser, '='))
 			return refuse(parser, parser->at, "expected '=' and a value");
-		spec->given |= FAULT_BIT(setting);
-		return parse_quantity(parser, settings[setting].quantity, &spec->values[setting]);
+		if (parse_quantity(parser, settings[setting].quantity, &value) < 0 ||
+		    (hits = parse_rail(parser, spec)) < 0)
+			return -EINVAL;
+		if (hits) {
+			spec->given |= FAULT_BIT(setting);
+			spec->values[setting] = value;
+		}
+		return 0;
 	}
 	return refuse(parser, start,
 		      *start == '\0' || *start == ',' ? "expected a fault"
 						      : "unknown kind of fault");
 }
 
-int fault_spec_parse(const char *text, struct fault_spec *spec, struct udg_error *error)
+int fault_spec_parse(const char *text, uint32_t rail, struct fault_spec *spec,
+		     struct udg_error *error)
 {
-	struct parser parser = { text, text, error };
+	struct parser parser = { .text = text, .at = text, .error = error, .rail = rail };
 
 	*spec = (struct fault_spec){ 0 };
 	if (!text)
@@ -265,5 +302,5 @@ int udg_fault_check(const char *spec, struct udg_error *error)
 {
 	struct fault_spec parsed;
 
-	return fault_spec_parse(spec, &parsed, error);
+	return fault_spec_parse(spec, 0, &parsed, error);
 }

@@ -6,6 +6,7 @@
 
 #define FAULT_SPEC_LENGTH_MAX 1024u
 #define FAULT_RULES_MAX 32u
+#define FAULT_RAILS_MAX 12u
 #define FAULT_CERTAIN UINT64_C(1000000000) /* the chance of 100% */
 
 /* Faults that happen at a time. */
@@ -49,10 +50,15 @@ struct fault_spec {
 	uint32_t rule_count;
 	uint32_t given; /* the set of `values` that it names */
 	uint64_t values[FAULT_SETTING_COUNT];
+	uint32_t rails_needed; /* one more than the highest rail that the text names */
 };
 
-/* Returns zero or -EINVAL. A text that is empty or all blanks names no fault. */
-int fault_spec_parse(const char *text, struct fault_spec *spec, struct udg_error *error);
+/*
+ * Gives the faults that hit one rail: those that name it, and those that name none. Returns zero or
+ * -EINVAL. A text that is empty or all blanks names no fault.
+ */
+int fault_spec_parse(const char *text, uint32_t rail, struct fault_spec *spec,
+		     struct udg_error *error);
 
 const char *fault_kind_name(enum fault_kind kind);
 

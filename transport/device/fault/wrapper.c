@@ -91,6 +91,7 @@ void fault_device_pump(struct fault_device *fault)
 static void adopt(struct fault_device *fault)
 {
 	fault->is_adopted = true;
+	fault->plan->deadline_ns = &fault->device.deadline_ns;
 	if (fault->line_requested)
 		delay_line_adopt(&fault->queue.line, fault->queue.log);
 	fault_schedule_expire(&fault->plan->schedule, clock_now(fault->plan->clock));
