@@ -3,11 +3,12 @@ target_include_directories(bench_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_support PUBLIC udgram Threads::Threads)
 
 add_custom_target(bench_programs)
-foreach(name idle peers raw_udp steady zero_copy)
+foreach(name cost idle peers raw_udp steady zero_copy)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE bench_support)
   add_dependencies(bench_programs bench_${name})
 endforeach()
+target_link_libraries(bench_cost PRIVATE udgram::ibverbs)
 
 add_test(NAME bench_arithmetic COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py)
 set_tests_properties(bench_arithmetic PROPERTIES LABELS release-only)

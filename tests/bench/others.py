@@ -1,5 +1,6 @@
 """The programs that udperf is measured against, and how to read each one's result."""
 import json
+import os
 import re
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def fi_pingpong(provider: str) -> Contender:
 
 def gid_index(bench: Bench) -> int:
     """The RoCEv2 GID of the bench's address, or the port GID on InfiniBand."""
-    port = Path("/sys/class/infiniband", bench.device, "ports/1")
+    port = Path(os.environ.get("SYSFS_PATH", "/sys"), "class/infiniband", bench.device, "ports/1")
     octets = "".join(f"{int(part):02x}" for part in bench.address.split("."))
     for gid in (port / "gids").iterdir():
         if (gid.read_text().strip().replace(":", "").endswith("ffff" + octets)

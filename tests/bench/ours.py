@@ -90,6 +90,17 @@ def steady_state(bench: Bench) -> Figures:
             for key in ("allocations", "system_calls")}
 
 
+def cost(arguments: str) -> Contender:
+    def run(bench: Bench) -> Figures:
+        profile = bench.output / f"cost-{arguments.replace(' ', '-')}"
+        output = run_alone(callgrind.under_callgrind(
+            [bench.program("cost"), *arguments.split()], profile, "--toggle-collect=counted_*",
+            "--dump-before=warmed_up"))
+        instructions = callgrind.read(profile)["instructions"]
+        return {"instructions": instructions / json.loads(output)["messages"]}
+    return Contender(arguments, run, repeated=False)
+
+
 def idle(bench: Bench) -> Figures:
     return dict(json.loads(run_alone([bench.program("idle"), bench.backend, bench.address, 5])))
 

@@ -48,6 +48,25 @@ def verbs_rows() -> Iterator[Row]:
                       ours.zero_copy(size, mode), None, [ours.zero_copy(size, "copy")])
 
 
+def mlx5_rows() -> Iterator[Row]:
+    for name, work, what, times in (
+            ("cost-bursts", "Bursts of 32", "send-bursts", 0.7),
+            ("cost-single", "Single `udg_send`", "send-singly", 1),
+            ("cost-on-sent", "Bursts of 32, with `on_sent`", "send-bursts on-sent", 1.25),
+            ("cost-on-sent", "Single `udg_send`, with `on_sent`", "send-singly on-sent", 1.25),
+            ("cost-receive", "Receiving", "receive", 1),
+            ("cost-reliable", "Reliable, unpacked, both ends", "reliable", 2)):
+        yield Row(name, f"{work}: instructions", "instructions", ours.cost(f"udgram {what}"),
+                  at_most(times), [ours.cost(f"bare {what.split()[0]}")])
+    # The model's thread does the adapter's work on the same cores, so these have no target.
+    small = ours.udperf("bw -s 64")
+    yield Row("rate", "64 B packets a second", RATE, small, None, [others.ib_send_bw(64, TUNED)])
+    yield Row("rate-large", "4000 B packets a second", RATE, ours.udperf("bw -s 4000"), None,
+              [others.ib_send_bw(4000, TUNED)])
+    yield Row("latency", "Median latency, 64 B, µs", "p50", ours.udperf("lat -s 64"), None,
+              [others.IB_SEND_LAT])
+
+
 def udp_rows() -> Iterator[Row]:
     small = ours.udperf("bw -s 64")
     raw_small = others.raw_socket("gso", 64 + HEADER_BYTES)
@@ -108,5 +127,5 @@ def soak_rows() -> Iterator[Row]:
             yield Row(name, "Messages lost", "lost", run, Target("≤", 0))
 
 
-USUAL = {"verbs": list(verbs_rows()), "udp": list(udp_rows())}
+USUAL = {"verbs": list(verbs_rows()), "mlx5": list(mlx5_rows()), "udp": list(udp_rows())}
 ON_REQUEST = list(soak_rows())

@@ -15,6 +15,9 @@ struct context {
 	bool writable_due; /* a send that got -EAGAIN is worth trying again */
 	bool closing;	   /* udg_close() has been called; deliver no more */
 	bool wants_events;
+	/* Of plain datagrams on all rails. They keep on_sent in order with other messages. */
+	uint32_t receipts_settled;
+	uint32_t receipts_reported;
 	struct random random;
 	struct slice slice;
 	struct list events;

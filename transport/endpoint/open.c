@@ -133,7 +133,7 @@ static int set_up(struct udg_endpoint *endpoint, const struct udg_config *given,
 		return result;
 	turn_init(endpoint);
 	endpoint->flush.pool = &endpoint->messages.scheduler.pool;
-	endpoint->sends_directly = !config->on_sent && !(config->flags & UDG_COALESCE);
+	endpoint->sends_directly = !(config->flags & UDG_COALESCE);
 	endpoint->context.wants_events = config->on_event;
 	say_what_was_opened(endpoint);
 	return 0;

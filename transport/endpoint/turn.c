@@ -101,14 +101,39 @@ static void run_timers(struct udg_endpoint *endpoint)
 
 /* ---- Callbacks -------------------------------------------------------------------------- */
 
+/* Those of the first rail that has outcomes to report, or NULL. */
+static struct receipts *due_receipts(const struct udg_endpoint *endpoint)
+{
+	rails_for_each(rail, &endpoint->rails)
+		if (receipts_are_due(&rail->ring.receipts))
+			return &rail->ring.receipts;
+	return NULL;
+}
+
 void turn_deliver_outcomes(struct udg_endpoint *endpoint)
 {
 	const struct udg_config *config = &endpoint->settings.config;
+	struct tx_pool *pool = &endpoint->messages.scheduler.pool;
+	struct receipts *receipts;
 	struct udg_sent sent;
 
-	while (tx_pool_next_outcome(&endpoint->messages.scheduler.pool, &sent)) {
-		config->on_sent(endpoint, &sent, config->user);
-		slice_spend(&endpoint->context.slice, 1);
+	for (;;) {
+		while (tx_pool_next_outcome(pool, &sent)) {
+			config->on_sent(endpoint, &sent, config->user);
+			slice_spend(&endpoint->context.slice, 1);
+		}
+		receipts = due_receipts(endpoint);
+		if (!receipts)
+			return;
+		do {
+			/* It is counted afterwards, so that a send from the callback cannot reuse
+			 * it. */
+			config->on_sent(endpoint, receipts_at(receipts, receipts->reported),
+					config->user);
+			receipts->reported++;
+			endpoint->context.receipts_reported++;
+			slice_spend(&endpoint->context.slice, 1);
+		} while (receipts_are_due(receipts) && list_is_empty(&pool->finished));
 	}
 }
 
@@ -131,7 +156,8 @@ static void deliver_events(struct udg_endpoint *endpoint)
 static bool has_news(const struct udg_endpoint *endpoint)
 {
 	return endpoint->context.writable_due || !list_is_empty(&endpoint->context.events) ||
-	       !list_is_empty(&endpoint->messages.scheduler.pool.finished);
+	       !list_is_empty(&endpoint->messages.scheduler.pool.finished) ||
+	       endpoint->context.receipts_reported != endpoint->context.receipts_settled;
 }
 
 static void tell_application(struct udg_endpoint *endpoint)

@@ -35,6 +35,18 @@ static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_si
 	return count - left;
 }
 
+static void write_receipts(struct tx_ring *ring, const struct udg_outgoing *messages, size_t count)
+{
+	struct receipts receipts = ring->receipts;
+	const udg_peer_id peer = messages->peer;
+	const uint32_t length = (uint32_t)messages->length;
+
+	for (size_t i = 0; i < count; i++)
+		receipts_add(&receipts, peer, messages[i].cookie, length);
+	ring->receipts.written = receipts.written;
+	ring->wants_signal = true;
+}
+
 NOINLINE size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 				   const struct udg_outgoing *messages, size_t count)
 {
@@ -44,7 +56,9 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 	const uint32_t slot = tx_slot(ring, ring->head);
 	const uint32_t more_slots = ring->store->mask - slot;
 	const uint32_t more_strides = (uint32_t)(ring->write_last - ring->write) / stride;
-	const size_t limit = MIN(count, 1 + (size_t)MIN(more_slots, more_strides));
+	const size_t in_a_row = MIN(count, 1 + (size_t)MIN(more_slots, more_strides));
+	const size_t limit =
+		ring->receipts.entries ? MIN(in_a_row, receipts_room(&ring->receipts)) : in_a_row;
 	struct tx_desc *descs = &ring->store->descs[slot];
 	struct run run = {
 		.shape = send_shape(messages),
@@ -66,5 +80,7 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 	tx_advance_write(ring, ring->write + written * stride);
 	ring->head += written;
 	peer_note_packet_size(peer, size);
+	if (ring->receipts.entries && written)
+		write_receipts(ring, messages, written);
 	return written;
 }

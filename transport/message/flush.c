@@ -5,7 +5,7 @@
 static bool has_unfinished_messages(const struct tx_pool *pool)
 {
 	rails_for_each(rail, pool->peers->rails)
-		if (tx_plain_outstanding(&rail->ring))
+		if (tx_plain_outstanding(&rail->ring) || receipts_are_due(&rail->ring.receipts))
 			return true;
 	return pool->unfinished != 0;
 }

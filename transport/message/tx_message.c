@@ -75,6 +75,7 @@ static void finish_if_done(struct tx_message *tx)
 	context_count_outcome(pool->peers->context, outcome_of(tx), tx->count);
 	if (unlikely(tx->parent))
 		tx->parent->retired(tx->parent, outcome_of(tx), tx->error);
+	tx->follows = pool->peers->context->receipts_settled;
 	if (tx->receipts)
 		list_append(&pool->finished, &tx->node);
 	else
@@ -108,6 +109,8 @@ bool tx_pool_next_outcome(struct tx_pool *pool, struct udg_sent *sent)
 	if (list_is_empty(&pool->finished))
 		return false;
 	tx = container_of(pool->finished.next, struct tx_message, node);
+	if ((int32_t)(tx->follows - pool->peers->context->receipts_reported) > 0)
+		return false;
 	*sent = (struct udg_sent){
 		.size = sizeof(*sent),
 		.outcome = outcome_of(tx),
@@ -216,9 +219,11 @@ struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id pe
 struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id peer,
 					    const struct unsent_packet *packet)
 {
-	const size_t bytes_at = sizeof(struct tx_message) + sizeof(struct tx_message_part);
+	const size_t receipt_at = sizeof(struct tx_message) + sizeof(struct tx_message_part);
+	const size_t bytes_at = receipt_at + sizeof(struct receipt);
 	struct tx_message *tx = tx_pool_alloc_anyway(pool, bytes_at + packet->length);
 	struct tx_message *earlier;
+	struct receipt *receipt;
 
 	if (!tx)
 		return NULL;
@@ -239,12 +244,21 @@ struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id pe
 		.part_count = 1,
 	};
 	tx->parts[0] = (struct tx_message_part){ .data = tx->bytes, .length = tx->length };
+	receipt = (struct receipt *)((uint8_t *)tx + receipt_at);
+	if (packet->receipt) {
+		*receipt = (struct receipt){ packet->receipt->cookie, packet->receipt->length };
+		tx->receipts = receipt;
+		tx->peer = packet->receipt->peer;
+	}
 
 	/* One that comes back again and again must not leave a chain of copies behind it. */
 	earlier = packet->owner ? container_of(packet->owner, struct tx_message, owner) : NULL;
 	if (earlier && earlier->is_packet && earlier->packets == 1) {
 		tx->parent = earlier->parent;
 		tx->count = earlier->count;
+		tx->peer = earlier->peer;
+		if (earlier->receipts)
+			tx->receipts = memcpy(receipt, earlier->receipts, sizeof(*receipt));
 		destroy(earlier);
 	}
 	return tx;

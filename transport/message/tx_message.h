@@ -1,6 +1,6 @@
 /*
  * A message that needs more than a slot in the ring: it waits for its peer, spans several packets,
- * shares one with others, may be sent again, lends its memory, or has its outcome reported.
+ * shares one with others, may be sent again, or lends its memory.
  */
 #ifndef UDGRAM_MESSAGE_TX_MESSAGE_H
 #define UDGRAM_MESSAGE_TX_MESSAGE_H
@@ -73,6 +73,7 @@ struct tx_message {
 	uint32_t count; /* of messages */
 	uint32_t max_count;
 	uint32_t reported;
+	uint32_t follows;	  /* once finished: the context's receipts_settled at that moment */
 	struct receipt *receipts; /* NULL if outcomes are not reported */
 	uint8_t *bytes;
 	uint32_t part_count;
@@ -141,7 +142,8 @@ void tx_message_release(struct tx_message *tx, int error);
 /* Undoes the creation of one that was never accepted. */
 void tx_message_discard(struct tx_message *tx);
 
-/* Takes the next outcome that on_sent is owed. Returns false if there is none. */
+/* Takes the next outcome that on_sent is owed. Returns false if there is none, or if a plain
+ * datagram's comes first. */
 bool tx_pool_next_outcome(struct tx_pool *pool, struct udg_sent *sent);
 
 #endif

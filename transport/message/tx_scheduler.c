@@ -296,6 +296,8 @@ void tx_scheduler_take_back(struct tx_scheduler *scheduler, struct peer *peer,
 		contact_note_use(pool->peers, peer);
 	} else if (packet->owner) {
 		packet->owner->retired(packet->owner, UDG_OUTCOME_FAILED, -ECANCELED);
+	} else if (packet->receipt) {
+		packet->receipt->error = -ECANCELED;
 	} else {
 		context_count_outcome(pool->peers->context, UDG_OUTCOME_FAILED, 1);
 	}

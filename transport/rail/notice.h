@@ -18,6 +18,11 @@ struct unsent_packet {
 	bool has_immediate;
 	uint32_t immediate;
 	struct tx_owner *owner; /* NULL for a plain datagram */
+	/*
+	 * A plain datagram's, if outcomes are reported. A listener that cannot keep the packet sets
+	 * its `error`, and the rail then gives the outcome.
+	 */
+	struct udg_sent *receipt;
 };
 
 enum rail_notice_type {

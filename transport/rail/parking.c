@@ -94,7 +94,7 @@ static void abandon_send(struct tx_ring *ring, uint64_t send)
 	if (note->kind != TX_KIND_EMPTY)
 		ah_of(desc)->refs++;
 	if (note->kind == TX_KIND_PLAIN) {
-		context_count_outcome(ring->context, UDG_OUTCOME_UNKNOWN, 1);
+		tx_ring_settle_plain(ring, 1, UDG_OUTCOME_UNKNOWN, -ECANCELED);
 		return;
 	}
 	if (note->kind == TX_KIND_CONTROL)

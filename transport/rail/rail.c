@@ -72,7 +72,9 @@ int rail_open(struct rail *rail, struct context *context, const struct rail_conf
 	result = qp_finish_open(&rail->qp);
 	if (result < 0)
 		return error_set(error, result, "%s", rail->qp.opener.error.message);
-	if (reg_pool_create(&pool, rail->qp.domain, &rail->qp.registrations) == 0)
+	if (config->settings->on_sent)
+		result = receipts_init(&rail->ring.receipts, rail->ring.depth);
+	if (result == 0 && reg_pool_create(&pool, rail->qp.domain, &rail->qp.registrations) == 0)
 		return 0;
 	rail_discard(rail);
 	return error_set(error, -ENOMEM, "out of memory");
@@ -106,6 +108,7 @@ void rail_close(struct rail *rail, uint64_t deadline_ns)
 
 void rail_release(struct rail *rail)
 {
+	receipts_fini(&rail->ring.receipts);
 	tx_store_put(rail->ring.store);
 }
 

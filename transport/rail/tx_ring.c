@@ -68,7 +68,7 @@ static void set_note(struct tx_ring *ring, uint64_t send, enum tx_kind kind)
 static void settle(struct tx_ring *ring, struct tx_note *note, enum udg_outcome outcome, int error)
 {
 	if (note->kind == TX_KIND_PLAIN) {
-		context_count_outcome(ring->context, outcome, 1);
+		tx_ring_settle_plain(ring, 1, outcome, error);
 		return;
 	}
 	if (note->owner) {
@@ -85,6 +85,13 @@ static void cancel(struct tx_ring *ring, uint64_t send, int error)
 {
 	struct tx_desc *desc = tx_desc_at(ring, send);
 
+	if (ring->receipts.entries && tx_note_at(ring, send)->kind == TX_KIND_PLAIN) {
+		uint32_t position = ring->receipts.settled;
+
+		for (uint64_t earlier = ring->tail; earlier != send; earlier++)
+			position += tx_note_at(ring, earlier)->kind == TX_KIND_PLAIN;
+		receipts_promote(&ring->receipts, position);
+	}
 	settle(ring, tx_note_at(ring, send), UDG_OUTCOME_FAILED, error);
 	set_note(ring, send, TX_KIND_EMPTY);
 	desc->path = ring->store->domain->device->self;
@@ -272,7 +279,7 @@ static void wake_if_half_empty(struct tx_ring *ring)
 
 void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome, int error)
 {
-	uint64_t plain = end - ring->tail;
+	uint64_t unsettled = ring->tail;
 
 	if (ring->noted) {
 		for (uint64_t send = MAX(ring->tail, ring->first_noted); send < end; send++) {
@@ -282,12 +289,15 @@ void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome
 				     outcome == UDG_OUTCOME_UNKNOWN))
 				tx_ring_report_lost_control(ring, send);
 			if (note->kind != TX_KIND_PLAIN) {
+				if (send != unsettled)
+					tx_ring_settle_plain(ring, (uint32_t)(send - unsettled),
+							     outcome, error);
 				settle(ring, note, outcome, error);
-				plain--;
+				unsettled = send + 1;
 			}
 		}
 	}
-	context_count_outcome(ring->context, outcome, plain);
+	tx_ring_settle_plain(ring, (uint32_t)(end - unsettled), outcome, error);
 	ring->tail = end;
 	if (unlikely(ring->retired_ahs))
 		release_ahs(ring);
@@ -399,6 +409,7 @@ void tx_ring_unpause(struct tx_ring *ring)
 /* Gathered parts are copied in, because their keys belong to this device. */
 static void give_back_data(struct tx_ring *ring, const struct tx_desc *desc, struct tx_note *note)
 {
+	struct receipts *receipts = &ring->receipts;
 	uint8_t bytes[DEVICE_MTU_MAX];
 	uint8_t *end = mempcpy(bytes, desc->data, desc->length);
 	struct unsent_packet packet = { .bytes = bytes,
@@ -409,11 +420,21 @@ static void give_back_data(struct tx_ring *ring, const struct tx_desc *desc, str
 	for (uint32_t i = 0; i < note->extra.part_count; i++)
 		end = mempcpy(end, note->extra.parts[i].data, note->extra.parts[i].length);
 	packet.length = (uint32_t)(end - bytes);
+	if (receipts->entries && note->kind == TX_KIND_PLAIN)
+		packet.receipt = receipts_at(receipts, receipts->written - 1);
 	tx_note_unpin(note);
 	note->owner = NULL;
 	rail_notify(ring->listener, (struct rail_notice){ .type = RAIL_UNSENT,
 							  .tag = ah_of(desc)->tag,
 							  .packet = &packet });
+	if (packet.receipt && packet.receipt->error) {
+		const int error = packet.receipt->error;
+
+		receipts_promote(receipts, receipts->written - 1);
+		tx_ring_settle_plain(ring, 1, UDG_OUTCOME_FAILED, error);
+	} else if (packet.receipt) {
+		receipts->written--;
+	}
 }
 
 void tx_ring_give_back(struct tx_ring *ring)

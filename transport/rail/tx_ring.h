@@ -11,6 +11,7 @@
 #define UDGRAM_RAIL_TX_RING_H
 
 #include "transport/context/context.h"
+#include "transport/rail/receipts.h"
 #include "transport/rail/tx_store.h"
 #include "watchdog/recorder.h"
 
@@ -58,6 +59,7 @@ struct tx_ring {
 	uint64_t failures;     /* since the last good completion */
 	uint32_t error_status; /* of the first failed send since then */
 	uint32_t vendor_err;
+	struct receipts receipts;
 	struct context *context;
 	struct rail_listener *listener;
 	struct ah *retired_ahs; /* oldest first */
@@ -171,6 +173,17 @@ void tx_ring_retire_ah(struct tx_ring *ring, struct ah *ah);
 
 /* Tells the listener that the control packet in this place may never have left. */
 void tx_ring_report_lost_control(struct tx_ring *ring, uint64_t send);
+
+/* Gives the oldest `count` plain datagrams that have none their outcome. */
+static inline void tx_ring_settle_plain(struct tx_ring *ring, uint32_t count,
+					enum udg_outcome outcome, int error)
+{
+	context_count_outcome(ring->context, outcome, count);
+	if (ring->receipts.entries) {
+		receipts_settle(&ring->receipts, count, outcome, error);
+		ring->context->receipts_settled += count;
+	}
+}
 
 /* Moves the tail up to `end`, giving each send on the way this outcome. */
 void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome, int error);

@@ -9,7 +9,7 @@
 #include "transport/rail/ah.h"
 
 enum tx_kind {
-	TX_KIND_PLAIN, /* one whole message, which needs only to be counted */
+	TX_KIND_PLAIN, /* one whole message, which needs only a count and perhaps a receipt */
 	TX_KIND_OWNED,
 	TX_KIND_CONTROL,
 	TX_KIND_EMPTY /* no bytes, to ourselves: a probe, or the place of a send that failed */
