@@ -17,8 +17,8 @@
 enum {
 	MESSAGE_BYTES = 64,
 	BURST = 32,
-	WINDOW = 3 * BURST, /* the most whole bursts that a default send queue takes */
-	ROUNDS = 200,
+	WINDOW = 2 * BURST, /* with an unsignalled tail, a default send queue takes no more */
+	ROUNDS = 300,
 	TX_DEPTH = 128,
 	RX_DEPTH = 512,
 	SLOT_BYTES = 40 + MESSAGE_BYTES,

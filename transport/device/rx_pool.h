@@ -33,6 +33,15 @@ static inline struct rx_slot *rx_pool_take(struct rx_pool *pool)
 	return slot;
 }
 
+/* buffer_put(), without its indirect call. */
+static inline void rx_slot_put(struct rx_slot *slot)
+{
+	if (--slot->buffer.refs == 0) {
+		slot->next_free = slot->pool->free;
+		slot->pool->free = slot;
+	}
+}
+
 /* The pool that a buffer is a slot of, or NULL if it is some other kind of buffer. */
 struct rx_pool *rx_pool_of(const struct udg_buffer *buffer);
 

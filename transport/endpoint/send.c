@@ -176,8 +176,8 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 	return likely(sent) ? (int64_t)sent : send_checked(endpoint, peer, messages);
 }
 
-static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
-			   size_t count)
+NOINLINE static int send_all(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
+			     size_t count)
 {
 	int64_t result = endpoint_check_open(endpoint);
 	size_t taken = 0;
@@ -201,24 +201,69 @@ static inline int send_all(struct udg_endpoint *endpoint, const struct udg_outgo
 	return taken ? (int)taken : (int)result;
 }
 
+/*
+ * The short cut for a lone datagram from outside a turn, when nothing else waits to be posted.
+ * After false nothing has happened, and the message is for send_all() to judge.
+ */
+static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
+				     const struct udg_outgoing *message)
+{
+	struct peer *peer;
+
+	if (message->flags || message->iov_count || !message->data || !endpoint ||
+	    !*endpoint->is_ours || endpoint->in_turn || !endpoint->sends_directly ||
+	    endpoint->context.closing || tx_scheduler_has_work(&endpoint->messages.scheduler))
+		return false;
+	peer = peer_table_get(&endpoint->peers.table, message->peer);
+	if (unlikely(!peer || !peer->in_use || message->length > peer->max_message_size ||
+		     message->length + endpoint->peers.header_size > peer->mtu ||
+		     tx_scheduler_has_unreliable(peer) || !tx_ring_takes_one(peer_ring(peer)) ||
+		     !receipts_room(&peer_ring(peer)->receipts)))
+		return false;
+	peer->tx_messages++;
+	peer->tx_bytes += message->length;
+	endpoint->context.stats.tx_messages++;
+	endpoint->context.stats.tx_bytes += message->length;
+	endpoint->context.stats.tx_packets++;
+	datagram_send_one(&endpoint->peers, peer, message);
+	if (unlikely(endpoint->rails.count > 1))
+		rails_post(&endpoint->rails);
+	endpoint_kick(endpoint);
+	return true;
+}
+
 int udg_send_burst(struct udg_endpoint *endpoint, const struct udg_outgoing *messages, size_t count)
 {
+	if (count == 1) {
+		const int result = udg_send_message(endpoint, messages);
+
+		return result < 0 ? result : 1;
+	}
 	return send_all(endpoint, messages, MIN(count, (size_t)INT32_MAX));
 }
 
-int udg_send_message(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
+static int send_one(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
 {
 	const int result = send_all(endpoint, message, 1);
 
 	return MIN(result, 0);
 }
 
+int udg_send_message(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
+{
+	return message && send_alone(endpoint, message) ? 0 : send_one(endpoint, message);
+}
+
+/* Each call has its own struct, so that the short cut's can stay in registers. */
 int udg_send(struct udg_endpoint *endpoint, udg_peer_id peer, const void *data, size_t length,
 	     uint32_t flags)
 {
-	const struct udg_outgoing message = {
-		.peer = peer, .data = data, .length = length, .flags = flags
-	};
-
-	return udg_send_message(endpoint, &message);
+	if (likely(send_alone(endpoint, &(struct udg_outgoing){ .peer = peer,
+								.data = data,
+								.length = length,
+								.flags = flags })))
+		return 0;
+	return send_one(endpoint,
+			&(struct udg_outgoing){
+				.peer = peer, .data = data, .length = length, .flags = flags });
 }

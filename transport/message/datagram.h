@@ -3,6 +3,7 @@
 #define UDGRAM_MESSAGE_DATAGRAM_H
 
 #include "transport/peer/peers.h"
+#include "transport/support/copy.h"
 
 /*
  * The first message is a plain datagram that fits `peer`, and the ring has room for `count`.
@@ -11,5 +12,24 @@
  */
 size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 			  const struct udg_outgoing *messages, size_t count);
+
+/* Writes and posts one that fits `peer`. tx_ring_takes_one() holds, and any receipt has room. */
+static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, const struct peer *peer,
+					    const struct udg_outgoing *message)
+{
+	struct tx_ring *ring = peer_ring(peer);
+	const uint32_t length = (uint32_t)message->length;
+	const __be64 destination = htobe64(peer_destination(peer));
+	const bool is_awaited = ring->receipts.entries;
+	uint8_t *out = ring->write;
+
+	if (is_awaited)
+		receipts_add(&ring->receipts, message->peer, message->cookie, length);
+	/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
+	memcpy(out, &peers->header, offsetof(struct wire_header, destination));
+	memcpy(out + offsetof(struct wire_header, destination), &destination, sizeof(destination));
+	copy_bytes(out + peers->header_size, message->data, length);
+	tx_ring_post_one(ring, &peer->path->ah->device, peers->header_size + length, is_awaited);
+}
 
 #endif

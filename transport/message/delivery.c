@@ -4,14 +4,20 @@ static void deliver_singly(const struct delivery *delivery, struct udg_incoming 
 			   uint32_t count)
 {
 	const struct udg_config *config = delivery->config;
+	const struct context *context = delivery->peers->context;
+	const struct udg_incoming *const end = messages + count;
+	struct udg_incoming *message = messages;
 
-	for (struct udg_incoming *message = messages;
-	     message != messages + count && !delivery->peers->context->closing; message++) {
-		const struct peer *peer = peer_table_get(&delivery->peers->table, message->peer);
+	while (message != end && !context->closing) {
+		const udg_peer_id id = message->peer;
+		const struct peer *peer = peer_table_get(&delivery->peers->table, id);
 
-		/* The previous call may have set the peer's pointer, or freed what it points at. */
-		message->peer_user = peer ? peer->user : NULL;
-		config->on_receive(delivery->endpoint, message, config->user);
+		/* Any call may set the peer's pointer, or remove it. Its record lasts the turn. */
+		do {
+			message->peer_user = peer ? peer->user : NULL;
+			config->on_receive(delivery->endpoint, message++, config->user);
+		} while (message != end && message->peer == id && peer && !peer->removed &&
+			 !context->closing);
 	}
 }
 
@@ -153,4 +159,37 @@ uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin
 	}
 	commit(delivery, origin->peer, messages + count, count * payload);
 	return count;
+}
+
+static ALWAYS_INLINE uint32_t add_alike(struct delivery *delivery, struct peer *peer,
+					const struct rx_train *model, const struct rx_train *end,
+					uint32_t header_size)
+{
+	struct stamp stamp = { .peer = peer->id, .peer_user = peer->user };
+	struct udg_incoming *message = &delivery->messages[delivery->count];
+	const struct rx_train *train = model + 1;
+	uint64_t bytes = 0;
+
+	end = train + MIN((size_t)(end - train), DELIVERY_BURST - delivery->count);
+	for (; train != end; train++, message++) {
+		if (train->flags || train->group || train->length != train->stride ||
+		    train->length < header_size ||
+		    (header_size
+			     ? memcmp(train->data, model->data, WIRE_HEADER_SIZE)
+			     : memcmp(&train->source, &model->source, sizeof(train->source))) != 0)
+			break;
+		stamp.buffer = train->buffer;
+		bytes += train->length - header_size;
+		fill(message, stamp, train->data + header_size, train->length - header_size);
+	}
+	commit(delivery, peer, message, bytes);
+	return (uint32_t)(train - (model + 1));
+}
+
+NOINLINE uint32_t delivery_add_alike(struct delivery *delivery, struct peer *peer,
+				     const struct rx_train *model, const struct rx_train *end,
+				     uint32_t header_size)
+{
+	return header_size ? add_alike(delivery, peer, model, end, WIRE_HEADER_SIZE)
+			   : add_alike(delivery, peer, model, end, 0);
 }

@@ -45,4 +45,13 @@ uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin
 			  const uint8_t *data, uint32_t length, uint32_t stride,
 			  uint32_t header_size);
 
+/*
+ * The short cut for a device whose trains are single packets. A unicast packet of `model` has just
+ * been added. This adds the trains that follow it, up to `end`, for as long as they are one packet
+ * that starts with the same header or, if there is none, has the same source. Returns how many.
+ */
+uint32_t delivery_add_alike(struct delivery *delivery, struct peer *peer,
+			    const struct rx_train *model, const struct rx_train *end,
+			    uint32_t header_size);
+
 #endif

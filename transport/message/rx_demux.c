@@ -138,6 +138,9 @@ static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 					 length, WIRE_HEADER_SIZE);
 	else
 		take_data(demux, &origin, &packet);
+	if (!packet.is_reliable && packet.type == WIRE_DATA &&
+	    peer_incarnation(origin.peer) == packet.source)
+		demux->plain_sender = origin.peer;
 	rx_channel_review(&demux->pool, origin.peer);
 	stats->rx_packets += count;
 	return count;
@@ -175,7 +178,26 @@ static uint32_t take_raw_packets(struct rx_demux *demux, struct rail *rail,
 					 train->stride, 0);
 	else
 		delivery_add(&demux->delivery, &origin, train->data + offset, left);
+	demux->plain_sender = origin.peer;
 	peers->context->stats.rx_packets += count;
+	return count;
+}
+
+/*
+ * Takes the trains after `train` that need no further look. An empty burst means that the
+ * application has just been called, and it may have removed the sender.
+ */
+static uint32_t take_alike(struct rx_demux *demux, const struct rx_train *train,
+			   const struct rx_train *end)
+{
+	uint32_t count;
+
+	if (!demux->plain_sender || train + 1 == end || train->group ||
+	    train->length != train->stride || !demux->delivery.count)
+		return 0;
+	count = delivery_add_alike(&demux->delivery, demux->plain_sender, train, end,
+				   demux->peers->header_size);
+	demux->peers->context->stats.rx_packets += count;
 	return count;
 }
 
@@ -188,12 +210,14 @@ uint32_t rx_demux_take(struct rx_demux *demux, struct rail *rail)
 
 	for (const struct rx_train *train = trains; train != trains + count; train++) {
 		uint32_t offset = 0;
+		uint32_t alike;
 
 		if (unlikely(train->flags & RX_ERROR)) {
 			demux->peers->context->stats.rx_errors++;
 			packets++;
 			continue;
 		}
+		demux->plain_sender = NULL;
 		do {
 			const uint32_t taken = raw ? take_raw_packets(demux, rail, train, offset)
 						   : take_packets(demux, rail, train, offset);
@@ -201,6 +225,9 @@ uint32_t rx_demux_take(struct rx_demux *demux, struct rail *rail)
 			offset += taken * train->stride;
 			packets += taken;
 		} while (offset < train->length);
+		alike = take_alike(demux, train, trains + count);
+		train += alike;
+		packets += alike;
 	}
 	delivery_flush(&demux->delivery);
 	return packets;

@@ -8,6 +8,8 @@
 struct rx_demux {
 	struct peers *peers;
 	struct tx_scheduler *scheduler; /* takes the acknowledgements */
+	struct peer
+		*plain_sender; /* of the packet just taken, if it was a plain unicast datagram */
 	struct rx_memory pool;
 	struct reliable_rx reliable;
 	struct delivery delivery;

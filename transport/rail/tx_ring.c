@@ -5,7 +5,6 @@
 
 #include "transport/support/error.h"
 
-#define GENERATION_SHIFT 48
 #define COMPLETION_BATCH 32u
 
 /* An empty ring starts again from the front, where the cache is warm and a batch never wraps. */
@@ -144,7 +143,7 @@ static uint64_t choose_signalled(struct tx_ring *ring)
 }
 
 /* Returns whether posting can go on. */
-static bool handle_refusal(struct tx_ring *ring, int error)
+NOINLINE static bool handle_refusal(struct tx_ring *ring, int error)
 {
 	log_info(&ring->context->log, LOG_DEVICE, "the device refused send %llu: %s",
 		 (unsigned long long)ring->posted, error_text(error));
@@ -198,6 +197,12 @@ static void post_waiting(struct tx_ring *ring, enum udg_flight_kind kind)
 	ring->wants_signal = false;
 	if (ring->posted != first)
 		tx_ring_record(ring, kind, (uint32_t)(ring->posted - first));
+}
+
+void tx_ring_refused(struct tx_ring *ring, int error)
+{
+	if (handle_refusal(ring, error))
+		post_waiting(ring, UDG_FLIGHT_POST);
 }
 
 void tx_ring_post(struct tx_ring *ring)

@@ -19,6 +19,8 @@
 #define TX_RESERVED_FOR_PROBE 1u
 #define TX_RESERVED_FOR_CONTROL 1u
 
+#define GENERATION_SHIFT 48
+
 /* What the data path has seen go wrong, for the recovery to look into. */
 enum tx_trouble {
 	TX_TROUBLE_ERROR_CQE = 1 << 0,
@@ -198,6 +200,55 @@ static inline void tx_ring_record(struct tx_ring *ring, enum udg_flight_kind kin
 						       .tail = ring->tail,
 						       .count = count,
 						       .kind = kind });
+}
+
+/* Whether tx_ring_post_one() may be used: there is room for data, and nothing waits. */
+static inline bool tx_ring_takes_one(const struct tx_ring *ring)
+{
+	return !(ring->stopped | ring->paused) && !ring->trouble && ring->posted == ring->head &&
+	       tx_outstanding(ring) + TX_RESERVED_FOR_PROBE + TX_RESERVED_FOR_CONTROL < ring->depth;
+}
+
+/* The device has refused the oldest packet that waits. */
+void tx_ring_refused(struct tx_ring *ring, int error);
+
+/*
+ * tx_ring_push() and tx_ring_post() in one, for the plain datagram that has been written at
+ * ring->write. It signals just as they would.
+ */
+static ALWAYS_INLINE void tx_ring_post_one(struct tx_ring *ring, const struct device_path *path,
+					   uint32_t length, bool is_awaited)
+{
+	struct udg_stats *stats = &ring->context->stats;
+	struct device *device = ring->store->domain->device;
+	const uint64_t send = ring->head;
+	const uint64_t outstanding = send + 1 - ring->tail;
+	struct tx_desc *desc = tx_desc_at(ring, send);
+	int error;
+
+	desc->path = path;
+	desc->data = ring->write;
+	desc->length = length;
+	/* A device that needs every send signalled has an interval of one. */
+	desc->flags = is_awaited || outstanding == 1 ||
+				      MIN(outstanding, send + 1 - ring->signalled_end) >=
+					      ring->signal_interval
+			      ? TX_SIGNALLED
+			      : 0;
+	tx_advance_write(ring, ring->write + align_up(length, ring->alignment));
+	ring->head = send + 1;
+	if (unlikely(outstanding > stats->max_tx_outstanding))
+		stats->max_tx_outstanding = outstanding;
+	if (unlikely(!device->ops->post_send(
+		    device, desc, 1, send + (ring->generation << GENERATION_SHIFT), &error))) {
+		ring->wants_signal = is_awaited;
+		tx_ring_refused(ring, error);
+		return;
+	}
+	ring->posted = ring->head;
+	if (desc->flags)
+		ring->signalled_end = ring->head;
+	tx_ring_record(ring, UDG_FLIGHT_POST, 1);
 }
 
 #endif

@@ -98,6 +98,19 @@ static void await_wakeup(struct watch *watch, struct device *device, uint32_t co
 		};
 }
 
+/*
+ * A link that empties the queue between any two turns would never be timed, and so would go on
+ * being signalled as if it were slow.
+ */
+static bool needs_timing(const struct watch *watch)
+{
+	const struct tx_ring *ring = watch->ring;
+
+	return watchdog_is_asleep(&watch->dog) &&
+	       ring->signal_interval < ring->max_signal_interval &&
+	       ring->posted - ring->tail >= ring->max_signal_interval && !ring->paused;
+}
+
 struct sighting watch_poll(struct watch *watch, struct device *device, bool woken)
 {
 	struct tx_ring *ring = watch->ring;
@@ -112,8 +125,11 @@ struct sighting watch_poll(struct watch *watch, struct device *device, bool woke
 		take_wakeups(watch, device);
 	relied = relies_on_wakeup(watch, device);
 	watch->just_armed = false;
-	if (ring->tail != ring->posted && (look_is_due || !relied))
+	if (ring->tail != ring->posted && (look_is_due || !relied)) {
+		if (unlikely(needs_timing(watch)))
+			(void)observe(watch, false);
 		sighting.completions = tx_ring_reap(ring);
+	}
 
 	if (unlikely(grace_is_over && watch->unannounced.count)) {
 		sighting.lost = watch->unannounced;

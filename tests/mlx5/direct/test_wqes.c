@@ -75,6 +75,8 @@ static struct bench *bench_open(uint32_t inline_size)
 			 0);
 	}
 	verbs_sender_init(&bench->sender, &limits, bench->regions[0].key, &bench->paths[0]);
+	bench->sender.vector_offset =
+		mlx5_vector_offset(bench->queues->rings.open, bench->paths[0].handle);
 	return bench;
 }
 
@@ -179,10 +181,14 @@ static void post_random_burst(struct bench *bench, uint64_t first_id, struct sna
 		descs[i] = random_send(bench, &extras[i]);
 		descs[i].flags |= i == count - 1 ? TX_SIGNALLED : 0;
 	}
-	if (queues->is_direct)
-		CHECK_EQ(
-			direct_post(&bench->sender, &queues->rings, descs, count, first_id, &error),
-			count);
+	if (queues->is_direct && count == 1)
+		CHECK_EQ(direct_post_one(&bench->sender, &queues->rings.send, descs, first_id,
+					 &error),
+			 1);
+	else if (queues->is_direct)
+		CHECK_EQ(direct_post(&bench->sender, &queues->rings.send, descs, count, first_id,
+				     &error),
+			 count);
 	else
 		post_by_provider(bench, descs, count, first_id);
 	snapshot->record = *ring->record;
@@ -271,7 +277,7 @@ TEST(inspection_tells_a_stuck_cqe_from_a_missed_one_and_from_an_unrung_doorbell)
 
 	while (rings->send_cq.consumed < rings->send_cq.size)
 		post_random_burst(bench, 1, snapshot);
-	CHECK_EQ(direct_post(&bench->sender, rings, &desc, 1, 1, &error), 1);
+	CHECK_EQ(direct_post(&bench->sender, &rings->send, &desc, 1, 1, &error), 1);
 	CHECK_EQ(verbs_qp_query(bench->queues->qp, &state), 0);
 	found = mlx5_rings_inspect(rings);
 	CHECK_EQ(found.finding, UDG_FINDING_CQE_MISSED);
@@ -280,7 +286,7 @@ TEST(inspection_tells_a_stuck_cqe_from_a_missed_one_and_from_an_unrung_doorbell)
 
 	record = *rings->send.record;
 	CHECK(mlx5_fault("stick reset"));
-	CHECK_EQ(direct_post(&bench->sender, rings, &desc, 1, 2, &error), 1);
+	CHECK_EQ(direct_post(&bench->sender, &rings->send, &desc, 1, 2, &error), 1);
 	CHECK_EQ(verbs_qp_query(bench->queues->qp, &state), 0);
 	found = mlx5_rings_inspect(rings);
 	CHECK_EQ(found.finding, UDG_FINDING_HARDWARE_OWNS_CQE);

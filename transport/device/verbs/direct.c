@@ -11,11 +11,21 @@
 
 #define SEGMENT_BYTES 16u
 #define BLOCK_SEGMENTS (MLX5_SEND_WQE_BB / SEGMENT_BYTES)
+#define POINTER_WQE_BLOCKS 2u
+/* The lengths for which a lone packet has a short cut, and the most blocks that it takes. */
+#define SHORT_MIN 16u
+#define SHORT_MAX 128u
+#define SHORT_BLOCKS_MAX 4u
 #define CQ_DOORBELL_OFFSET 0x20u
 
 _Static_assert(1 + DEVICE_GATHER_MAX <= BLOCK_SEGMENTS, "pointer segments never wrap");
 
 typedef uint32_t segment __attribute__((vector_size(SEGMENT_BYTES), may_alias));
+
+struct first_block {
+	struct mlx5_wqe_ctrl_seg control;
+	struct mlx5_wqe_av vector;
+};
 
 /* What follows from a packet, beyond its first block. */
 struct body {
@@ -93,125 +103,187 @@ NOINLINE static struct body put_unusual(struct verbs_sender *sender, const struc
 	return body;
 }
 
-/* The three segments of a path's address vector. */
-struct vector {
-	segment segments[3];
-};
-
-static ALWAYS_INLINE struct vector vector_of(const struct mlx5_rings *rings,
-					     const struct device_path *path)
+/* Writes the first block of the WQE at ring->head, and moves the head past its body. */
+static ALWAYS_INLINE void finish_wqe(struct send_ring *ring, const struct tx_desc *desc,
+				     ptrdiff_t vector_offset, struct body body, uint32_t blocks,
+				     uint64_t id)
 {
-	struct mlx5dv_ah view = { 0 };
-	struct mlx5dv_obj objects; /* only the member for the type that is asked for is read */
-	struct vector vector;
+	const struct device_path *path = desc->path;
+	const uint32_t head = ring->head;
+	struct first_block *first = (struct first_block *)send_ring_at(ring, head);
+	const struct mlx5_wqe_av *vector = (void *)((uint8_t *)path->handle + vector_offset);
+	/* The signature, the flags and the immediate data, in the order of their bytes. */
+	const uint64_t last_half = htole64(
+		(uint64_t)le32toh(body.immediate) << 32 |
+		(uint64_t)(desc->flags & TX_SIGNALLED) * (MLX5_WQE_CTRL_CQ_UPDATE / TX_SIGNALLED)
+			<< 24);
 
-	objects.ah.in = path->handle;
-	objects.ah.out = &view;
-	rings->open(&objects, MLX5DV_OBJ_AH);
-	memcpy(&vector, view.av, sizeof(vector));
-	vector.segments[0][offsetof(struct mlx5_wqe_av, key) / 4] = htobe32(path->qkey);
-	vector.segments[0][offsetof(struct mlx5_wqe_av, dqp_dct) / 4] =
-		htobe32(path->qpn | MLX5_EXTENDED_UD_AV);
-	return vector;
+	ring->posted[head & ring->mask].id = id;
+	ring->posted[head & ring->mask].ordinal = ++ring->sends_posted;
+	ring->head = head + blocks;
+	first->control.opmod_idx_opcode = htobe32((uint32_t)(uint16_t)head << 8 | body.opcode);
+	first->control.qpn_ds = htobe32(ring->qpn << 8 | (BLOCK_SEGMENTS + body.segments));
+	memcpy((uint8_t *)first + offsetof(struct mlx5_wqe_ctrl_seg, signature), &last_half,
+	       sizeof(last_half));
+	memcpy(&first->vector, vector, sizeof(*vector));
+	first->vector.key.qkey.qkey = htobe32(path->qkey);
+	first->vector.dqp_dct = htobe32(path->qpn | MLX5_EXTENDED_UD_AV);
 }
 
 /*
- * `last` is the first block of the newest WQE. A lone WQE that fits is copied whole to the
+ * `wqe` is the newest, and has that many blocks. A lone WQE that fits is copied whole to the
  * register (BlueFlame), in ascending order, which spares the adapter a read.
  */
-static ALWAYS_INLINE void ring_doorbell(struct send_ring *ring, uint32_t last, bool is_alone)
+static ALWAYS_INLINE void ring_doorbell(struct send_ring *ring, const uint8_t *wqe, uint32_t blocks,
+					bool is_alone, bool may_wrap)
 {
 	uint8_t *doorbell = ring->doorbell + ring->doorbell_offset;
+	const segment *from = (const segment *)wqe;
 	const uint32_t head = ring->head;
+	const bool copies = is_alone && blocks * MLX5_SEND_WQE_BB <= ring->blueflame_size;
 
+	ring->doorbell_offset ^= ring->blueflame_size;
 	barrier_to_device();
 	*ring->record = htobe32(head & UINT16_MAX);
 	barrier_write_combining();
-	if (is_alone && (head - last) * MLX5_SEND_WQE_BB <= ring->blueflame_size) {
-		const struct send_ring shape = { .blocks = ring->blocks, .mask = ring->mask };
+	if (likely(copies)) {
+		volatile segment *to = (volatile segment *)doorbell;
 
-		for (volatile segment *to = (volatile segment *)doorbell; last != head; last++) {
-			const segment *from = (const segment *)send_ring_at(&shape, last);
-
+		for (uint32_t left = blocks; left--;) {
 			for (uint32_t i = 0; i < BLOCK_SEGMENTS; i++)
 				*to++ = from[i];
+			from = may_wrap ? (const segment *)send_ring_at(ring, head - left)
+					: from + BLOCK_SEGMENTS;
 		}
 	} else {
 		uint64_t first_bytes;
 
-		memcpy(&first_bytes, send_ring_at(ring, last), sizeof(first_bytes));
+		memcpy(&first_bytes, from, sizeof(first_bytes));
 		*(volatile uint64_t *)doorbell = first_bytes;
 	}
 	barrier_write_combining();
-	ring->doorbell_offset ^= ring->blueflame_size;
+}
+
+/* Writes the plain packets that are too long to go inline, up to the first other. */
+NOINLINE static uint32_t put_pointer_run(const struct verbs_sender *sender,
+					 struct send_ring *shared, const struct tx_desc *descs,
+					 uint32_t count, uint64_t id, uint32_t inline_size)
+{
+	struct send_ring ring = *shared; /* a copy, which no store to a WQE can alias */
+	const ptrdiff_t vector_offset = sender->vector_offset;
+	const uint32_t key = sender->arena_key;
+	const struct tx_desc *desc = descs;
+
+	for (; desc != descs + count && tx_desc_is_plain(desc) && desc->length > inline_size;
+	     desc++) {
+		put_pointer(send_ring_at(&ring, ring.head + 1), desc->data, desc->length, key);
+		finish_wqe(&ring, desc, vector_offset, (struct body){ 1, MLX5_OPCODE_SEND, 0 },
+			   POINTER_WQE_BLOCKS, id++);
+	}
+	shared->head = ring.head;
+	shared->sends_posted = ring.sends_posted;
+	return (uint32_t)(desc - descs);
 }
 
 /* The provider has sized the ring for tx_depth of the largest WQEs, so only sends are counted. */
-static ALWAYS_INLINE uint32_t post(struct verbs_sender *sender, struct mlx5_rings *rings,
-				   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
-				   uint32_t inline_size, int *error)
+static uint32_t room_in(const struct verbs_sender *sender, const struct send_ring *ring)
 {
-	struct send_ring *ring = &rings->send;
-	const struct device_path *path = NULL;
-	struct vector vector = { 0 };
-	uint32_t head = ring->head;
-	uint32_t last = head;
+	return sender->depth - (ring->sends_posted - ring->sends_done);
+}
+
+NOINLINE uint32_t direct_post(struct verbs_sender *sender, struct send_ring *ring,
+			      const struct tx_desc *descs, uint32_t count, uint64_t first_id,
+			      int *error)
+{
+	const uint32_t inline_size = count < SEND_LONG_BURST ? sender->inline_size : 0;
+	uint32_t blocks = 0; /* of the newest WQE */
 	uint32_t done = 0;
 
-	for (; done < count; done++) {
+	if (unlikely(count > room_in(sender, ring))) {
+		*error = -ENOBUFS;
+		count = room_in(sender, ring);
+	}
+	while (done < count) {
 		const struct tx_desc *desc = &descs[done];
-		segment *first = (segment *)send_ring_at(ring, head);
-		uint8_t *out = send_ring_at(ring, head + 1);
-		struct body body = { .segments = 1, .opcode = MLX5_OPCODE_SEND };
+		uint8_t *out = send_ring_at(ring, ring->head + 1);
+		struct body body = { .opcode = MLX5_OPCODE_SEND };
 
 		if (unlikely(!tx_desc_is_plain(desc))) {
 			body = put_unusual(sender, ring, out, desc, inline_size);
-			if (body.segments == UINT32_MAX) {
-				*error = -EINVAL;
-				break;
-			}
-		} else if (inline_size && desc->length <= inline_size) {
+		} else if (desc->length <= inline_size) {
 			body.segments = put_inline_length(out, desc->length);
 			put_bytes(ring, out, sizeof(__be32), desc->data, desc->length);
 		} else {
-			put_pointer(out, desc->data, desc->length, sender->arena_key);
+			done += put_pointer_run(sender, ring, desc, count - done, first_id + done,
+						inline_size);
+			blocks = POINTER_WQE_BLOCKS;
+			continue;
 		}
-		if (!done || desc->path != path) {
-			path = desc->path;
-			vector = vector_of(rings, path);
+		if (unlikely(body.segments == UINT32_MAX)) {
+			*error = -EINVAL;
+			break;
 		}
-		first[0] = (segment){
-			htobe32((head & UINT16_MAX) << 8 | body.opcode),
-			htobe32(ring->qpn << 8 | (BLOCK_SEGMENTS + body.segments)),
-			desc->flags & TX_SIGNALLED ? htobe32(MLX5_WQE_CTRL_CQ_UPDATE) : 0,
-			body.immediate,
-		};
-		memcpy(&first[1], &vector, sizeof(vector));
-		ring->posted[head & ring->mask].id = first_id + done;
-		ring->posted[head & ring->mask].ordinal = ++ring->sends_posted;
-		last = head;
-		head += 1 + (body.segments + BLOCK_SEGMENTS - 1) / BLOCK_SEGMENTS;
+		blocks = 1 + (body.segments + BLOCK_SEGMENTS - 1) / BLOCK_SEGMENTS;
+		finish_wqe(ring, desc, sender->vector_offset, body, blocks, first_id + done++);
 	}
-	ring->head = head;
 	if (likely(done))
-		ring_doorbell(ring, last, done == 1);
+		ring_doorbell(ring, send_ring_at(ring, ring->head - blocks), blocks, done == 1,
+			      true);
 	return done;
 }
 
-uint32_t direct_post(struct verbs_sender *sender, struct mlx5_rings *rings,
-		     const struct tx_desc *descs, uint32_t count, uint64_t first_id, int *error)
+/* Two fixed-size moves that overlap cover each range of lengths, with no call to spill for. */
+static ALWAYS_INLINE void copy_short(uint8_t *restrict to, const uint8_t *restrict from,
+				     size_t length)
 {
-	const uint32_t room = sender->depth - (rings->send.sends_posted - rings->send.sends_done);
-
-	if (unlikely(count > room)) {
-		*error = -ENOBUFS;
-		count = room;
+	if (length > 96) {
+		memcpy(to, from, 96);
+		memcpy(to + length - 32, from + length - 32, 32);
+	} else if (length > 64) {
+		memcpy(to, from, 64);
+		memcpy(to + length - 32, from + length - 32, 32);
+	} else if (length > 32) {
+		memcpy(to, from, 32);
+		memcpy(to + length - 32, from + length - 32, 32);
+	} else {
+		memcpy(to, from, 16);
+		memcpy(to + length - 16, from + length - 16, 16);
 	}
-	/* Each case gets its own copy of the loop, without the others' branches. */
-	if (count == 1)
-		return post(sender, rings, descs, 1, first_id, sender->inline_size, error);
-	return post(sender, rings, descs, count, first_id,
-		    count < SEND_LONG_BURST ? sender->inline_size : 0, error);
+}
+
+static ALWAYS_INLINE void post_short(struct send_ring *restrict ring,
+				     const struct tx_desc *restrict desc, ptrdiff_t vector_offset,
+				     uint64_t id, uint32_t blocks)
+{
+	uint8_t *wqe = send_ring_at(ring, ring->head);
+	const uint32_t length = desc->length;
+	const struct body body = { put_inline_length(wqe + MLX5_SEND_WQE_BB, length),
+				   MLX5_OPCODE_SEND, 0 };
+
+	copy_short(wqe + MLX5_SEND_WQE_BB + sizeof(__be32), desc->data, length);
+	finish_wqe(ring, desc, vector_offset, body, blocks, id);
+	ring_doorbell(ring, wqe, blocks, true, false);
+}
+
+uint32_t direct_post_one(struct verbs_sender *restrict sender, struct send_ring *restrict ring,
+			 const struct tx_desc *restrict desc, uint64_t id, int *error)
+{
+	const uint32_t length = desc->length;
+
+	if (unlikely(desc->flags & ~(uint32_t)TX_SIGNALLED ||
+		     length - SHORT_MIN > SHORT_MAX - SHORT_MIN || length > sender->inline_size ||
+		     length > desc->path->mtu ||
+		     (~ring->head & ring->mask) < SHORT_BLOCKS_MAX - 1 || !room_in(sender, ring)))
+		return direct_post(sender, ring, desc, 1, id, error);
+	/* Each size gets its own copy, in which the loops unroll and the other sizes' branches go.
+	 */
+	if (length + sizeof(__be32) <= MLX5_SEND_WQE_BB)
+		post_short(ring, desc, sender->vector_offset, id, 2);
+	else if (length + sizeof(__be32) <= (size_t)2 * MLX5_SEND_WQE_BB)
+		post_short(ring, desc, sender->vector_offset, id, 3);
+	else
+		post_short(ring, desc, sender->vector_offset, id, SHORT_BLOCKS_MAX);
+	return 1;
 }
 
 enum ibv_wc_status direct_error_status(const struct mlx5_cqe64 *cqe)
@@ -233,33 +305,32 @@ enum ibv_wc_status direct_error_status(const struct mlx5_cqe64 *cqe)
 /* Of a run of good completions only the newest is reported, since it confirms the rest. */
 int direct_poll_send(struct mlx5_rings *rings, struct tx_completion *completions, uint32_t max)
 {
-	struct cq_ring cq = rings->send_cq;
+	struct cq_ring *cq = &rings->send_cq;
 	struct send_ring *ring = &rings->send;
-	const struct posted_send *send = NULL;
 	const struct mlx5_cqe64 *cqe;
-	bool follows_good = false;
 	uint32_t count = 0;
 
-	while (count < max && (cqe = direct_take_cqe(&cq))) {
-		send = &ring->posted[be16toh(cqe->wqe_counter) & ring->mask];
-		if (unlikely(cqe->op_own >> 4 != MLX5_CQE_REQ)) {
-			completions[count++] = verbs_completion(
-				send->id, direct_error_status(cqe),
-				((const uint8_t *)
-					 cqe)[offsetof(struct mlx5_err_cqe, vendor_err_synd)]);
-			follows_good = false;
-		} else if (follows_good) {
-			completions[count - 1].id = send->id;
+	while (count < max && (cqe = direct_take_cqe(cq))) {
+		const struct posted_send *send;
+		enum ibv_wc_status status = IBV_WC_SUCCESS;
+
+		if (likely(cqe->op_own >> 4 == MLX5_CQE_REQ)) {
+			struct cq_run run = direct_begin_run(cq, MLX5_CQE_REQ, UINT32_MAX);
+
+			for (; direct_run_has_cqe(&run); run.next += run.stride)
+				cqe = (const void *)run.next;
+			direct_end_run(cq, &run);
 		} else {
-			completions[count++] = verbs_completion(send->id, IBV_WC_SUCCESS, 0);
-			follows_good = true;
+			status = direct_error_status(cqe);
 		}
-	}
-	if (send) {
+		send = &ring->posted[be16toh(cqe->wqe_counter) & ring->mask];
 		ring->sends_done = send->ordinal;
-		rings->send_cq.consumed = cq.consumed;
-		direct_release_cqes(&cq);
+		completions[count++] = verbs_completion(
+			send->id, status,
+			((const uint8_t *)cqe)[offsetof(struct mlx5_err_cqe, vendor_err_synd)]);
 	}
+	if (count)
+		direct_release_cqes(cq);
 	return (int)count;
 }
 

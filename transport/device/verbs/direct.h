@@ -33,9 +33,13 @@ static inline void barrier_write_combining(void)
 }
 
 /* These two are as post_send() and poll_send() in struct device_ops. */
-uint32_t direct_post(struct verbs_sender *sender, struct mlx5_rings *rings,
+uint32_t direct_post(struct verbs_sender *sender, struct send_ring *ring,
 		     const struct tx_desc *descs, uint32_t count, uint64_t first_id, int *error);
 int direct_poll_send(struct mlx5_rings *rings, struct tx_completion *completions, uint32_t max);
+
+/* direct_post() for one packet, with a short cut for one that goes inline and does not wrap. */
+uint32_t direct_post_one(struct verbs_sender *sender, struct send_ring *ring,
+			 const struct tx_desc *desc, uint64_t id, int *error);
 
 /* Polls the send CQ by whichever path the queues are on. */
 static inline int verbs_poll_send(struct verbs_queues *queues, struct tx_completion *completions,
@@ -51,16 +55,55 @@ void direct_arm(struct cq_ring *cq);
 /* The status that the provider would give an error CQE. */
 enum ibv_wc_status direct_error_status(const struct mlx5_cqe64 *cqe);
 
+static inline bool direct_has_cqe(const struct cq_ring *cq)
+{
+	return cq_ring_is_ours(cq, cq->consumed, cq_ring_at(cq, cq->consumed)->op_own);
+}
+
 /* The next CQE, or NULL. It stays ours until direct_release_cqes(). */
 static inline const struct mlx5_cqe64 *direct_take_cqe(struct cq_ring *cq)
 {
 	const volatile struct mlx5_cqe64 *cqe = cq_ring_at(cq, cq->consumed);
 
-	if (!cq_ring_is_ours(cq, cq->consumed, cqe->op_own))
+	if (!direct_has_cqe(cq))
 		return NULL;
 	cq->consumed++;
 	barrier_from_device();
 	return (const struct mlx5_cqe64 *)cqe;
+}
+
+/* CQEs of one opcode that lie in a row. Within a lap, one comparison tells that the next is ours.
+ */
+struct cq_run {
+	const uint8_t *next;
+	const uint8_t *end;
+	size_t stride;
+	uint8_t op_own;
+};
+
+static inline struct cq_run direct_begin_run(const struct cq_ring *cq, uint8_t opcode, uint32_t max)
+{
+	const uint32_t index = cq->consumed & (cq->size - 1);
+	const uint8_t *next = cq->first + (size_t)index * cq->stride;
+
+	return (struct cq_run){ next, next + (size_t)MIN(max, cq->size - index) * cq->stride,
+				cq->stride,
+				(uint8_t)(opcode << 4 | ((cq->consumed & cq->size) != 0)) };
+}
+
+static inline bool direct_run_has_cqe(const struct cq_run *run)
+{
+	if (run->next == run->end ||
+	    ((const volatile struct mlx5_cqe64 *)run->next)->op_own != run->op_own)
+		return false;
+	barrier_from_device();
+	return true;
+}
+
+static inline void direct_end_run(struct cq_ring *cq, const struct cq_run *run)
+{
+	cq->consumed += (uint32_t)(run->next - (const uint8_t *)cq_ring_at(cq, cq->consumed)) >>
+			__builtin_ctz(cq->stride);
 }
 
 static inline void direct_release_cqes(const struct cq_ring *cq)
@@ -88,12 +131,11 @@ static inline void direct_post_receives(const struct receive_ring *ring)
 }
 
 /* Frees a receive's WQE, and says what ibv_poll_cq() would, with the slot's index for a wr_id. */
-static ALWAYS_INLINE struct ibv_wc direct_read_receive(struct receive_ring *ring,
-						       const struct mlx5_cqe64 *cqe)
+static ALWAYS_INLINE struct ibv_wc
+direct_read_receive(struct receive_ring *ring, const struct mlx5_cqe64 *cqe, uint32_t opcode)
 {
 	const uint32_t index = be16toh(cqe->wqe_counter) & ring->mask;
 	const uint32_t source = be32toh(cqe->flags_rqpn);
-	const uint32_t opcode = cqe->op_own >> 4;
 	struct ibv_wc entry = { .wr_id = ring->slots[index],
 				.byte_len = be32toh(cqe->byte_cnt),
 				.src_qp = source & 0xffffff,

@@ -33,7 +33,8 @@ static bool open_cq(mlx5_open_fn *open, struct ibv_cq *cq, struct cq_ring *ring)
 
 	if (open(&(struct mlx5dv_obj){ .cq = { cq, &view } }, MLX5DV_OBJ_CQ) != 0)
 		return false;
-	*ring = (struct cq_ring){ .entries = view.buf,
+	*ring = (struct cq_ring){ .first = (uint8_t *)view.buf + view.cqe_size -
+					   sizeof(struct mlx5_cqe64),
 				  .size = view.cqe_cnt,
 				  .stride = view.cqe_size,
 				  .record = view.dbrec,
@@ -105,6 +106,14 @@ bool mlx5_rings_take(struct mlx5_rings *rings, struct receive_ring *receives, st
 		receives->slots = NULL;
 	}
 	return false;
+}
+
+ptrdiff_t mlx5_vector_offset(mlx5_open_fn *open, struct ibv_ah *ah)
+{
+	struct mlx5dv_ah view = { 0 };
+
+	(void)open(&(struct mlx5dv_obj){ .ah = { ah, &view } }, MLX5DV_OBJ_AH);
+	return (ptrdiff_t)((uintptr_t)view.av - (uintptr_t)ah);
 }
 
 static uint32_t consumed_of(const struct cq_ring *cq)

@@ -19,9 +19,9 @@ enum cq_record {
 typedef int mlx5_open_fn(struct mlx5dv_obj *objects, uint64_t types);
 
 struct cq_ring {
-	uint8_t *entries;
-	uint32_t size; /* a power of two */
+	uint8_t *first; /* a CQE of 128 bytes has its fields in its second half */
 	uint32_t stride;
+	uint32_t size; /* a power of two */
 	volatile __be32 *record;
 	uint8_t *doorbell_page;
 	uint32_t number;
@@ -84,18 +84,18 @@ void mlx5_rings_open(struct mlx5_rings *rings, struct ibv_qp *qp);
 /* Takes a new QP's rings over for the direct path. After false they are still the provider's. */
 bool mlx5_rings_take(struct mlx5_rings *rings, struct receive_ring *receives, struct ibv_qp *qp);
 
+/* How far from an address handle libmlx5 keeps its address vector. */
+ptrdiff_t mlx5_vector_offset(mlx5_open_fn *open, struct ibv_ah *ah);
+
 /* The QP is in RESET, and its send CQ has been emptied. */
 void mlx5_rings_restart(struct mlx5_rings *rings);
 
 /* Says why no completion has come for a signalled send. */
 struct udg_adapter_state mlx5_rings_inspect(const struct mlx5_rings *rings);
 
-/* A CQE of 128 bytes has its fields in its second half. */
 static inline const volatile struct mlx5_cqe64 *cq_ring_at(const struct cq_ring *cq, uint32_t index)
 {
-	const size_t end = (size_t)((index & (cq->size - 1)) + 1) * cq->stride;
-
-	return (const volatile struct mlx5_cqe64 *)(cq->entries + end) - 1;
+	return (void *)(cq->first + (size_t)(index & (cq->size - 1)) * cq->stride);
 }
 
 /* The owner bit that hands a CQE to software flips with each lap of the ring. */

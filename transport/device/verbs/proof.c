@@ -40,8 +40,8 @@ static bool send_packets(struct verbs_state *verbs, const uint8_t *bytes)
 	};
 	int error;
 
-	return direct_post(sender, &verbs->queues.rings, descs, 1, 1, &error) == 1 &&
-	       direct_post(sender, &verbs->queues.rings, descs + 1, 2, 2, &error) == 2;
+	return direct_post_one(sender, &verbs->queues.rings.send, descs, 1, &error) == 1 &&
+	       direct_post(sender, &verbs->queues.rings.send, descs + 1, 2, 2, &error) == 2;
 }
 
 static bool is_intact(const struct rx_train *train, uint32_t index, const uint8_t *bytes)

@@ -77,19 +77,21 @@ static struct ibv_recv_wr *fill_chain(struct verbs_receiver *receiver)
 static void refill_directly(struct verbs_receiver *receiver)
 {
 	struct receive_ring ring = receiver->queues->srq->ring;
-	struct rx_pool *pool = receiver->pool;
+	struct rx_pool pool = *receiver->pool; /* like the ring, a copy that no store can alias */
+	uint32_t *const posted_in = receiver->posted_in;
 	const uint32_t generation = receiver->generation;
-	struct mlx5_wqe_data_seg data = { .byte_count = htobe32(pool->slot_size),
+	struct mlx5_wqe_data_seg data = { .byte_count = htobe32(pool.slot_size),
 					  .lkey = htobe32(receiver->chain->part.lkey) };
 	uint32_t room = receiver->depth - receiver->posted;
 
-	for (struct rx_slot *slot; room && (slot = rx_pool_take(pool)); room--) {
-		const uint32_t index = (uint32_t)(slot - pool->slots);
+	for (struct rx_slot *slot; room && (slot = rx_pool_take(&pool)); room--) {
+		const uint32_t index = (uint32_t)(slot - pool.slots);
 
 		data.addr = htobe64((uintptr_t)slot->data);
 		direct_add_receive(&ring, index, data);
-		receiver->posted_in[index] = generation;
+		posted_in[index] = generation;
 	}
+	receiver->pool->free = pool.free;
 	receiver->posted = receiver->depth - room;
 	receiver->queues->srq->ring = ring;
 	direct_post_receives(&ring);
@@ -121,12 +123,13 @@ int verbs_receiver_refill(struct verbs_receiver *receiver)
 
 void verbs_receiver_recall(struct verbs_receiver *receiver)
 {
-	while (receiver->lent_count)
-		buffer_put(&receiver->lent[--receiver->lent_count]->buffer);
+	for (uint32_t i = receiver->lent_count; i > 0; i--)
+		rx_slot_put(receiver->lent[i - 1]);
+	receiver->lent_count = 0;
 }
 
 /* Returns false for a packet of a group that we have left. */
-static ALWAYS_INLINE bool read_addresses(const struct verbs_receiver *receiver,
+static ALWAYS_INLINE bool read_addresses(const struct verbs_receiver *receiver, bool is_roce,
 					 const struct ibv_wc *entry, const uint8_t *grh,
 					 struct rx_train *train)
 {
@@ -136,7 +139,7 @@ static ALWAYS_INLINE bool read_addresses(const struct verbs_receiver *receiver,
 
 	*source = (struct fabric_address){ .qpn = entry->src_qp, .flags = FABRIC_HAS_GID };
 	train->group = 0;
-	if (receiver->is_roce) {
+	if (is_roce) {
 		is_ipv4 = grh_is_ipv4(grh);
 		if (is_ipv4 || grh[GRH_NEXT_HEADER] == IPPROTO_UDP)
 			source->flags |= FABRIC_GID_IS_IP;
@@ -157,8 +160,9 @@ static ALWAYS_INLINE bool read_addresses(const struct verbs_receiver *receiver,
 }
 
 /* Returns false if there is nothing to tell the transport. */
-static ALWAYS_INLINE bool read_entry(struct verbs_receiver *receiver, const struct ibv_wc *entry,
-				     struct rx_slot *slot, struct rx_train *train)
+static ALWAYS_INLINE bool read_entry(struct verbs_receiver *receiver, bool is_roce,
+				     const struct ibv_wc *entry, struct rx_slot *slot,
+				     struct rx_train *train)
 {
 	if (unlikely(entry->status != IBV_WC_SUCCESS || entry->byte_len < GRH_SIZE)) {
 		receiver->saw_error = true;
@@ -179,30 +183,67 @@ static ALWAYS_INLINE bool read_entry(struct verbs_receiver *receiver, const stru
 		    entry->src_qp == entry->qp_num)
 			return false;
 	}
-	return read_addresses(receiver, entry, slot->data, train);
+	return read_addresses(receiver, is_roce, entry, slot->data, train);
 }
 
-/* Slots are disowned only along with their SRQ, so every CQE here is of this generation. */
+/*
+ * Slots are disowned only along with their SRQ, so every CQE is of this generation. Returns
+ * whether it has filled `train`.
+ */
+static ALWAYS_INLINE bool take_cqe(struct verbs_receiver *receiver, struct receive_ring *ring,
+				   const struct mlx5_cqe64 *cqe, uint32_t opcode, bool is_roce,
+				   struct rx_train *train, struct rx_slot **lent)
+{
+	const struct ibv_wc entry = direct_read_receive(ring, cqe, opcode);
+	struct rx_slot *slot = &receiver->pool->slots[entry.wr_id];
+
+	receiver->posted_in[entry.wr_id] = 0;
+	*lent = slot;
+	if (likely(read_entry(receiver, is_roce, &entry, slot, train)))
+		return true;
+	rx_slot_put(slot);
+	return false;
+}
+
+/* Takes CQEs of ordinary packets, as far as they lie in a row. Returns the trains' new total. */
+static ALWAYS_INLINE uint32_t take_ordinary(struct verbs_receiver *receiver,
+					    struct rx_train *trains, uint32_t total, uint32_t max,
+					    bool is_roce)
+{
+	struct cq_ring *cq = &receiver->queues->rings.receive_cq;
+	struct receive_ring *ring = &receiver->queues->srq->ring;
+	struct cq_run run = direct_begin_run(cq, MLX5_CQE_RESP_SEND, max - total);
+	struct rx_slot **lent = &receiver->lent[total];
+	struct rx_train *train = &trains[total];
+
+	for (; direct_run_has_cqe(&run); run.next += run.stride) {
+		if (likely(take_cqe(receiver, ring, (const void *)run.next, MLX5_CQE_RESP_SEND,
+				    is_roce, train, lent))) {
+			train++;
+			lent++;
+		}
+	}
+	direct_end_run(cq, &run);
+	return (uint32_t)(lent - receiver->lent);
+}
+
 NOINLINE static int poll_directly(struct verbs_receiver *receiver, struct rx_train *trains,
 				  uint32_t max)
 {
-	struct verbs_queues *queues = receiver->queues;
-	struct cq_ring *cq = &queues->rings.receive_cq;
+	struct cq_ring *cq = &receiver->queues->rings.receive_cq;
 	const uint32_t consumed = cq->consumed;
+	const struct mlx5_cqe64 *cqe;
 	uint32_t total = 0;
 
-	for (const struct mlx5_cqe64 *cqe; total < max && (cqe = direct_take_cqe(cq));) {
-		const struct ibv_wc entry = direct_read_receive(&queues->srq->ring, cqe);
-		struct rx_slot *slot = &receiver->pool->slots[entry.wr_id];
-
-		receiver->posted_in[entry.wr_id] = 0;
-		if (likely(read_entry(receiver, &entry, slot, &trains[total])))
-			receiver->lent[total++] = slot;
-		else
-			buffer_put(&slot->buffer);
+	for (;;) {
+		total = receiver->is_roce ? take_ordinary(receiver, trains, total, max, true)
+					  : take_ordinary(receiver, trains, total, max, false);
+		if (total == max || !(cqe = direct_take_cqe(cq)))
+			break;
+		total += take_cqe(receiver, &receiver->queues->srq->ring, cqe, cqe->op_own >> 4,
+				  receiver->is_roce, &trains[total], &receiver->lent[total]);
 	}
-	if (cq->consumed != consumed)
-		direct_release_cqes(cq);
+	direct_release_cqes(cq);
 	receiver->posted -= cq->consumed - consumed;
 	receiver->lent_count = total;
 	return (int)total;
@@ -226,7 +267,8 @@ static int poll_provider(struct verbs_receiver *receiver, struct rx_train *train
 
 			if (unlikely(!slot))
 				continue;
-			if (likely(read_entry(receiver, &entries[i], slot, &trains[total])))
+			if (likely(read_entry(receiver, receiver->is_roce, &entries[i], slot,
+					      &trains[total])))
 				receiver->lent[total++] = slot;
 			else
 				buffer_put(&slot->buffer);
@@ -239,8 +281,11 @@ static int poll_provider(struct verbs_receiver *receiver, struct rx_train *train
 int verbs_receiver_poll(struct verbs_receiver *receiver, struct rx_train *trains, uint32_t max)
 {
 	max = MIN(max, RECEIVE_BATCH);
-	return receiver->queues->is_direct ? poll_directly(receiver, trains, max)
-					   : poll_provider(receiver, trains, max);
+	if (!receiver->queues->is_direct)
+		return poll_provider(receiver, trains, max);
+	return direct_has_cqe(&receiver->queues->rings.receive_cq)
+		       ? poll_directly(receiver, trains, max)
+		       : 0;
 }
 
 bool verbs_receiver_discard(struct verbs_receiver *receiver)

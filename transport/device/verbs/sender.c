@@ -167,9 +167,9 @@ NOINLINE static int post_built(struct ibv_qp_ex *qp, uint32_t key, const struct 
 	return likely(result == 0) ? (int)(desc - descs) : verbs_result(result);
 }
 
-uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queues *queues,
-			   const struct tx_desc *descs, uint32_t count, uint64_t first_id,
-			   int *error)
+NOINLINE uint32_t verbs_sender_post(struct verbs_sender *sender, const struct verbs_queues *queues,
+				    const struct tx_desc *descs, uint32_t count, uint64_t first_id,
+				    int *error)
 {
 	uint32_t posted = 0;
 

@@ -30,7 +30,8 @@ struct verbs_sender {
 	uint32_t inline_size;
 	uint32_t max_parts;
 	uint32_t depth;
-	bool chain_is_altered; /* it must be built again after this post */
+	ptrdiff_t vector_offset; /* for the direct path: from an address handle to its vector */
+	bool chain_is_altered;	 /* it must be built again after this post */
 	const struct device_path *self;
 	const void *last_probe_handle;
 	struct verbs_send chain[SEND_CHAIN_LENGTH];

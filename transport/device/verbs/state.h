@@ -93,8 +93,9 @@ struct verbs_state {
 	struct verbs_command command;
 	struct verbs_events events;
 	struct verbs_recovery recovery;
-	struct cm *cm;	/* NULL unless caps.resolves_names */
-	uint32_t flags; /* enum udg_config_flags */
+	struct cm *cm;		 /* NULL unless caps.resolves_names */
+	uint32_t flags;		 /* enum udg_config_flags */
+	mlx5_open_fn *open_mlx5; /* set by start() if the direct path may be in use */
 	struct clock clock;
 	struct log *log;
 	struct device_path self;

@@ -59,6 +59,8 @@ static int prove_or_fall_back(struct verbs_state *verbs)
 	const char *failure;
 	int result;
 
+	verbs->open_mlx5 = verbs->queues.rings.open;
+	verbs->sender.vector_offset = mlx5_vector_offset(verbs->open_mlx5, verbs->self.handle);
 	(void)verbs_receiver_refill(receiver);
 	failure = verbs_prove_direct(verbs, scratch->data);
 	buffer_put(&scratch->buffer);
@@ -66,6 +68,7 @@ static int prove_or_fall_back(struct verbs_state *verbs)
 		return 0;
 	verbs->device.identity.failed_proof = failure;
 	verbs->domain.allows_direct = false;
+	verbs->open_mlx5 = NULL;
 	verbs_receiver_recall(receiver);
 	(void)verbs_take_wakeups(&verbs->device);
 	result = verbs_queues_destroy(&verbs->queues);
@@ -95,6 +98,7 @@ static int start(struct device *device, const struct queue_config *config, struc
 				 result == -ENOMEM ? "Queues count against the locked-memory "
 						     "limit: raise it with `ulimit -l`."
 						   : "See the kernel's log.");
+	verbs->domain.allows_direct = verbs->queues.is_direct; /* only these queues get a proof */
 	verbs_publish_identity(verbs);
 	verbs_sender_init(&verbs->sender, &device->limits, config->arena.key, &verbs->self);
 	receiver->queues = &verbs->queues;
@@ -126,10 +130,14 @@ static uint32_t post_send(struct device *device, const struct tx_desc *descs, ui
 {
 	struct verbs_state *verbs = verbs_of(device);
 
-	if (verbs->queues.is_direct)
-		return direct_post(&verbs->sender, &verbs->queues.rings, descs, count, first_id,
-				   error);
-	return verbs_sender_post(&verbs->sender, &verbs->queues, descs, count, first_id, error);
+	if (!verbs->queues.is_direct)
+		return verbs_sender_post(&verbs->sender, &verbs->queues, descs, count, first_id,
+					 error);
+	if (count == 1)
+		return direct_post_one(&verbs->sender, &verbs->queues.rings.send, descs, first_id,
+				       error);
+	return direct_post(&verbs->sender, &verbs->queues.rings.send, descs, count, first_id,
+			   error);
 }
 
 static int poll_send(struct device *device, struct tx_completion *completions, uint32_t max)
@@ -226,7 +234,16 @@ static int join(struct device *device, const union netaddr *group, uint64_t toke
 
 static int create_path(struct device *device, const struct route *route, struct device_path *path)
 {
-	return verbs_path_create(&verbs_of(device)->origin, route, path);
+	const struct verbs_state *verbs = verbs_of(device);
+	const int result = verbs_path_create(&verbs->origin, route, path);
+
+	/* Every libmlx5 so far has the vector inside the handle, but mlx5dv does not promise it. */
+	if (result == 0 && verbs->open_mlx5 &&
+	    mlx5_vector_offset(verbs->open_mlx5, path->handle) != verbs->sender.vector_offset) {
+		verbs_path_destroy(path);
+		return -EPROTO;
+	}
+	return result;
 }
 
 static void destroy_path(struct device *device, struct device_path *path)
