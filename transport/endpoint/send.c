@@ -167,12 +167,14 @@ static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_
 		return send_checked(endpoint, peer, messages);
 	if (endpoint->in_turn && (peer_ring(peer)->stopped || !tx_room_for_data(peer_ring(peer))))
 		make_room_for_replies(endpoint, peer_ring(peer));
-	if (likely(endpoint->sends_directly && !peer_ring(peer)->stopped &&
-		   !tx_scheduler_has_unreliable(peer)))
-		sent = send_plain(endpoint, peer, messages, count);
-	else if (scheduler->coalesces &&
-		 (sent = tx_scheduler_pack(scheduler, peer, messages, count)))
+	if (likely(endpoint->sends_directly && !(messages->flags & UDG_SEND_RELIABLE))) {
+		if (likely(!peer_ring(peer)->stopped && !tx_scheduler_has_unreliable(peer)))
+			sent = send_plain(endpoint, peer, messages, count);
+	} else if ((sent = scheduler->coalesces
+				   ? tx_scheduler_pack(scheduler, peer, messages, count)
+				   : tx_scheduler_accept_run(scheduler, peer, messages, count))) {
 		count_accepted(endpoint, peer, sent, sent * messages->length);
+	}
 	return likely(sent) ? (int64_t)sent : send_checked(endpoint, peer, messages);
 }
 

@@ -14,7 +14,7 @@ size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 			  const struct udg_outgoing *messages, size_t count);
 
 /* Writes and posts one that fits `peer`. tx_ring_takes_one() holds, and any receipt has room. */
-static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, const struct peer *peer,
+static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, struct peer *peer,
 					    const struct udg_outgoing *message)
 {
 	struct tx_ring *ring = peer_ring(peer);
@@ -23,6 +23,7 @@ static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, const str
 	const bool is_awaited = ring->receipts.entries;
 	uint8_t *out = ring->write;
 
+	peer_note_packet_size(peer, peers->header_size + length);
 	if (is_awaited)
 		receipts_add(&ring->receipts, message->peer, message->cookie, length);
 	/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */

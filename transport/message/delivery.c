@@ -161,23 +161,54 @@ uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin
 	return count;
 }
 
+#define RELIABLE_HEADERS_SIZE (WIRE_HEADER_SIZE + WIRE_RELIABLE_SIZE)
+
+/* Moves the stream on, if the packet is of the model's session and stream and is the next in it. */
+static ALWAYS_INLINE bool continues_stream(struct peer_streams *streams, const uint8_t *packet,
+					   const uint8_t *model)
+{
+	__be32 numbers[2]; /* the sequence and the serial, which end the headers */
+	const size_t same = RELIABLE_HEADERS_SIZE - sizeof(numbers);
+
+	memcpy(numbers, packet + same, sizeof(numbers));
+	if (memcmp(packet, model, same) != 0 || be32toh(numbers[0]) != streams->rx_next)
+		return false;
+	streams->rx_next++;
+	if (wire_is_newer(be32toh(numbers[1]), streams->rx_serial))
+		streams->rx_serial = be32toh(numbers[1]);
+	return true;
+}
+
+static ALWAYS_INLINE bool is_alike(struct peer *peer, const struct rx_train *train,
+				   const struct rx_train *model, uint32_t header_size,
+				   uint32_t longest)
+{
+	if (train->flags || train->group || train->length != train->stride ||
+	    (header_size && train->length - header_size > longest))
+		return false;
+	if (header_size == RELIABLE_HEADERS_SIZE)
+		return continues_stream(&peer->streams, train->data, model->data);
+	return header_size ? memcmp(train->data, model->data, WIRE_HEADER_SIZE) == 0
+			   : memcmp(&train->source, &model->source, sizeof(train->source)) == 0;
+}
+
 static ALWAYS_INLINE uint32_t add_alike(struct delivery *delivery, struct peer *peer,
 					const struct rx_train *model, const struct rx_train *end,
 					uint32_t header_size)
 {
-	struct stamp stamp = { .peer = peer->id, .peer_user = peer->user };
+	struct stamp stamp = { .peer = peer->id,
+			       .peer_user = peer->user,
+			       .flags = header_size == RELIABLE_HEADERS_SIZE ? UDG_INCOMING_RELIABLE
+									     : 0 };
 	struct udg_incoming *message = &delivery->messages[delivery->count];
 	const struct rx_train *train = model + 1;
+	/* A longer payload has to be noted, for the sender's check of its MTU. */
+	const uint32_t longest = MAX(peer->largest_received, model->length) - header_size;
 	uint64_t bytes = 0;
 
 	end = train + MIN((size_t)(end - train), DELIVERY_BURST - delivery->count);
-	for (; train != end; train++, message++) {
-		if (train->flags || train->group || train->length != train->stride ||
-		    train->length < header_size ||
-		    (header_size
-			     ? memcmp(train->data, model->data, WIRE_HEADER_SIZE)
-			     : memcmp(&train->source, &model->source, sizeof(train->source))) != 0)
-			break;
+	for (; train != end && is_alike(peer, train, model, header_size, longest);
+	     train++, message++) {
 		stamp.buffer = train->buffer;
 		bytes += train->length - header_size;
 		fill(message, stamp, train->data + header_size, train->length - header_size);
@@ -190,6 +221,8 @@ NOINLINE uint32_t delivery_add_alike(struct delivery *delivery, struct peer *pee
 				     const struct rx_train *model, const struct rx_train *end,
 				     uint32_t header_size)
 {
+	if (header_size == RELIABLE_HEADERS_SIZE)
+		return add_alike(delivery, peer, model, end, RELIABLE_HEADERS_SIZE);
 	return header_size ? add_alike(delivery, peer, model, end, WIRE_HEADER_SIZE)
 			   : add_alike(delivery, peer, model, end, 0);
 }

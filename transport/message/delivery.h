@@ -46,9 +46,10 @@ uint32_t delivery_add_run(struct delivery *delivery, const struct origin *origin
 			  uint32_t header_size);
 
 /*
- * The short cut for a device whose trains are single packets. A unicast packet of `model` has just
- * been added. This adds the trains that follow it, up to `end`, for as long as they are one packet
- * that starts with the same header or, if there is none, has the same source. Returns how many.
+ * The short cut for trains that are single packets. `model` is a unicast DATA packet with that many
+ * bytes of headers, which has just been taken. This adds those that follow it, up to `end`, for as
+ * long as they have the same header or, if there is none, the same source. Reliable ones must also
+ * be the next in their stream, which has no early packets. Returns how many.
  */
 uint32_t delivery_add_alike(struct delivery *delivery, struct peer *peer,
 			    const struct rx_train *model, const struct rx_train *end,

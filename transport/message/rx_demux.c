@@ -96,6 +96,17 @@ static void take_piece(struct rx_demux *demux, const struct origin *origin,
 	buffer_put(inner.buffer);
 }
 
+/* Whether a packet with the same headers as this one, which has been taken, needs no checks. */
+static bool sets_a_pattern(const struct peer *peer, const struct wire_packet *packet)
+{
+	if (peer_incarnation(peer) != packet->source)
+		return false;
+	return !packet->is_reliable ||
+	       (!peer->streams.in && packet->reliable.session == peer->session &&
+		packet->reliable.stream && packet->reliable.stream == peer->streams.rx_stream &&
+		packet->reliable.sequence + 1 == peer->streams.rx_next);
+}
+
 /* Takes the packet at `offset` and maybe some like it that follow. Returns how many. */
 static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 			     const struct rx_train *train, uint32_t offset)
@@ -138,9 +149,9 @@ static uint32_t take_packets(struct rx_demux *demux, struct rail *rail,
 					 length, WIRE_HEADER_SIZE);
 	else
 		take_data(demux, &origin, &packet);
-	if (!packet.is_reliable && packet.type == WIRE_DATA &&
-	    peer_incarnation(origin.peer) == packet.source)
-		demux->plain_sender = origin.peer;
+	if (packet.type == WIRE_DATA && sets_a_pattern(origin.peer, &packet) &&
+	    !admission_guards(demux->peers, rail))
+		demux->pattern = (struct rx_pattern){ origin.peer, length - packet.payload_length };
 	rx_channel_review(&demux->pool, origin.peer);
 	stats->rx_packets += count;
 	return count;
@@ -178,7 +189,7 @@ static uint32_t take_raw_packets(struct rx_demux *demux, struct rail *rail,
 					 train->stride, 0);
 	else
 		delivery_add(&demux->delivery, &origin, train->data + offset, left);
-	demux->plain_sender = origin.peer;
+	demux->pattern = (struct rx_pattern){ origin.peer, 0 };
 	peers->context->stats.rx_packets += count;
 	return count;
 }
@@ -192,11 +203,11 @@ static uint32_t take_alike(struct rx_demux *demux, const struct rx_train *train,
 {
 	uint32_t count;
 
-	if (!demux->plain_sender || train + 1 == end || train->group ||
+	if (!demux->pattern.sender || train + 1 == end || train->group ||
 	    train->length != train->stride || !demux->delivery.count)
 		return 0;
-	count = delivery_add_alike(&demux->delivery, demux->plain_sender, train, end,
-				   demux->peers->header_size);
+	count = delivery_add_alike(&demux->delivery, demux->pattern.sender, train, end,
+				   demux->pattern.header_size);
 	demux->peers->context->stats.rx_packets += count;
 	return count;
 }
@@ -217,7 +228,7 @@ uint32_t rx_demux_take(struct rx_demux *demux, struct rail *rail)
 			packets++;
 			continue;
 		}
-		demux->plain_sender = NULL;
+		demux->pattern.sender = NULL;
 		do {
 			const uint32_t taken = raw ? take_raw_packets(demux, rail, train, offset)
 						   : take_packets(demux, rail, train, offset);

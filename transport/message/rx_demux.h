@@ -5,11 +5,16 @@
 #include "transport/message/reliable_rx.h"
 #include "transport/message/tx_scheduler.h"
 
+/* The packet that has just been taken, if others like it can be delivered unchecked. */
+struct rx_pattern {
+	struct peer *sender; /* NULL if they cannot */
+	uint32_t header_size;
+};
+
 struct rx_demux {
 	struct peers *peers;
 	struct tx_scheduler *scheduler; /* takes the acknowledgements */
-	struct peer
-		*plain_sender; /* of the packet just taken, if it was a plain unicast datagram */
+	struct rx_pattern pattern;
 	struct rx_memory pool;
 	struct reliable_rx reliable;
 	struct delivery delivery;

@@ -65,6 +65,19 @@ static void destroy(struct tx_message *tx)
 	tx_pool_free(tx->pool, tx);
 }
 
+/* The messages of a run that was cut short have not all fared alike. */
+static void count_outcomes(struct context *context, const struct tx_message *tx)
+{
+	uint32_t rest = tx->count;
+
+	if (unlikely(tx->is_run && tx->error)) {
+		context_count_outcome(context, UDG_OUTCOME_OK, tx->acknowledged);
+		context_count_outcome(context, UDG_OUTCOME_FAILED, tx->count - tx->emitted);
+		rest = tx->emitted - tx->acknowledged;
+	}
+	context_count_outcome(context, outcome_of(tx), rest);
+}
+
 static void finish_if_done(struct tx_message *tx)
 {
 	struct tx_pool *pool = tx->pool;
@@ -72,7 +85,7 @@ static void finish_if_done(struct tx_message *tx)
 	if (tx->queued || tx->in_ring)
 		return;
 	return_regions(tx);
-	context_count_outcome(pool->peers->context, outcome_of(tx), tx->count);
+	count_outcomes(pool->peers->context, tx);
 	if (unlikely(tx->parent))
 		tx->parent->retired(tx->parent, outcome_of(tx), tx->error);
 	tx->follows = pool->peers->context->receipts_settled;
@@ -216,6 +229,28 @@ struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id pe
 	return bundle;
 }
 
+struct tx_message *tx_message_create_run(struct tx_pool *pool, const struct udg_outgoing *messages,
+					 uint32_t count)
+{
+	const uint32_t length = (uint32_t)messages->length;
+	struct tx_message *run = allocate(pool, 1, 0, count * length);
+	uint8_t *out;
+
+	if (!run)
+		return NULL;
+	run->peer = messages->peer;
+	run->is_reliable = true;
+	run->is_run = true;
+	run->length = count * length;
+	run->footprint += run->length;
+	run->count = run->packets = count;
+	run->stride = length;
+	out = run->bytes;
+	for (uint32_t i = 0; i < count; i++)
+		out = copy_bytes(out, messages[i].data, length);
+	return run;
+}
+
 struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id peer,
 					    const struct unsent_packet *packet)
 {
@@ -282,6 +317,8 @@ bool tx_message_plan(struct tx_message *tx, const struct peer *peer)
 	const bool can_be_cut = peer->takes_pieces && !peer_is_mute(peers, peer);
 	uint32_t fewest;
 
+	if (tx->is_run)
+		return tx->stride <= peer->max_message_size;
 	/* Pieces are not cut again. Whatever they were part of is sent anew, if it is reliable. */
 	if (tx->packets)
 		return tx_message_fits(tx, peer) || (can_be_cut && !tx->is_packet);
@@ -357,8 +394,8 @@ static bool gather(const struct tx_message *tx, const struct rail *rail,
 }
 
 /* Gathered parts follow the ring's bytes, so every piece before one that is copied is copied. */
-static uint8_t *write_payload(const struct tx_message *tx, const struct rail *rail, uint32_t index,
-			      uint8_t *out, struct tx_note *note)
+NOINLINE static uint8_t *write_payload(const struct tx_message *tx, const struct rail *rail,
+				       uint32_t index, uint8_t *out, struct tx_note *note)
 {
 	struct tx_message_part pieces[1 + UDG_IOV_MAX];
 	const uint32_t count = slice(tx, index, pieces);
@@ -377,7 +414,7 @@ static uint8_t *write_payload(const struct tx_message *tx, const struct rail *ra
 static uint8_t *write_headers(const struct tx_message *tx, const struct peer *peer, uint32_t index,
 			      const struct wire_reliable *reliable, uint8_t *out)
 {
-	const bool is_fragment = tx->packets > 1;
+	const bool is_fragment = tx_message_is_fragmented(tx);
 	const enum wire_type whole_type = tx->is_bundle ? WIRE_PACKED : WIRE_DATA;
 	const enum wire_type part_type = tx->is_packet ? WIRE_PIECE : WIRE_FRAGMENT;
 	const uint32_t type =
@@ -411,12 +448,16 @@ void tx_message_emit(struct tx_message *tx, struct peer *peer, uint32_t index,
 	struct udg_stats *stats = &peers->context->stats;
 	struct tx_ring *ring = peer_ring(peer);
 	struct tx_note *note = tx_note_at(ring, ring->head);
+	const uint32_t offset = index * tx->stride;
 	uint8_t *out = ring->write;
 	uint32_t flags = tx->has_immediate ? TX_IMMEDIATE : 0;
 
 	if (!peers->config.raw && (!tx->is_packet || tx->packets > 1))
 		out = write_headers(tx, peer, index, reliable, out);
-	out = write_payload(tx, peer->path->rail, index, out, note);
+	if (tx->storage == TX_MESSAGE_COPIED && tx->stride < GATHER_MIN)
+		out = copy_bytes(out, tx->bytes + offset, MIN(tx->stride, tx->length - offset));
+	else
+		out = write_payload(tx, peer->path->rail, index, out, note);
 	note->extra.immediate = tx->immediate;
 	if (note->extra.part_count)
 		flags |= TX_GATHER;

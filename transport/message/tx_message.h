@@ -51,6 +51,7 @@ struct tx_message {
 	enum tx_message_storage storage;
 	bool is_reliable;
 	bool is_bundle; /* small messages, each behind its length */
+	bool is_run;	/* reliable messages of one length, each of which is a packet */
 	bool is_packet; /* a whole packet, that a rail gave back or that must go in pieces */
 	bool has_immediate;
 	bool queued; /* a channel may yet send it */
@@ -93,6 +94,10 @@ struct tx_message *tx_message_create(struct tx_pool *pool, const struct udg_outg
 struct tx_message *tx_message_create_bundle(struct tx_pool *pool, udg_peer_id peer,
 					    bool is_reliable, uint32_t capacity);
 
+/* Copies `count` reliable messages of one length. Outcomes must not be reported. */
+struct tx_message *tx_message_create_run(struct tx_pool *pool, const struct udg_outgoing *messages,
+					 uint32_t count);
+
 /* Takes over the packet's outcome, unless it returns NULL. */
 struct tx_message *tx_message_create_packet(struct tx_pool *pool, udg_peer_id peer,
 					    const struct unsent_packet *packet);
@@ -115,12 +120,17 @@ static inline uint32_t tx_message_room(const struct peers *peers, const struct p
 	return peer->mtu - peers->header_size - (is_reliable ? WIRE_RELIABLE_SIZE : 0);
 }
 
+static inline bool tx_message_is_fragmented(const struct tx_message *tx)
+{
+	return tx->packets > 1 && !tx->is_run;
+}
+
 /* Whether the packets that it was divided into still fit the peer's path. */
 static inline bool tx_message_fits(const struct tx_message *tx, const struct peer *peer)
 {
 	if (unlikely(tx->is_packet) && tx->packets == 1)
 		return tx->length <= peer->mtu;
-	return tx->stride + (tx->packets > 1 ? WIRE_FRAGMENT_SIZE : 0) <=
+	return tx->stride + (tx_message_is_fragmented(tx) ? WIRE_FRAGMENT_SIZE : 0) <=
 	       tx_message_room(tx->pool->peers, peer, tx->is_reliable);
 }
 

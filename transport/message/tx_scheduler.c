@@ -15,6 +15,9 @@
 /* How long a new name may hold up its possible twins; the resolution delay of RFC 8305. */
 #define NEWCOMER_NS (50 * NS_PER_MS)
 
+/* A run's messages cannot be fragmented, so they must fit a packet whatever becomes of the MTU. */
+#define RUN_LENGTH_MAX (WIRE_MIN_MTU - WIRE_HEADER_SIZE - WIRE_RELIABLE_SIZE)
+
 /* ---- Channels --------------------------------------------------------------------------- */
 
 /* Makes the peer's channel in `channel`, which is NULL if there was no memory for it. */
@@ -160,20 +163,11 @@ static uint32_t packing_limit(const struct tx_scheduler *scheduler, const struct
 	return MIN(half - WIRE_PACKED_PREFIX_SIZE, peer->max_message_size);
 }
 
-static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
-		   const struct udg_outgoing *message, uint32_t length,
-		   enum tx_message_storage storage, bool packs)
+/* `tx` is new, or NULL if there was no room for it. */
+static int append(struct tx_scheduler *scheduler, struct peer *peer, struct tx_message *tx)
 {
-	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
 	struct tx_channel *channel = peer->streams.out;
-	struct tx_message *tx;
 
-	if (!admit(scheduler, peer, length))
-		return -EAGAIN;
-	tx = packs ? tx_message_create_bundle(
-			     &scheduler->pool, message->peer, is_reliable,
-			     tx_message_room(scheduler->pool.peers, peer, is_reliable))
-		   : tx_message_create(&scheduler->pool, message, length, storage);
 	if (!tx)
 		return -EAGAIN;
 	if (!channel &&
@@ -182,19 +176,54 @@ static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
 		tx_message_discard(tx);
 		return -EAGAIN;
 	}
-	if (packs)
-		bundle_add(tx, message, length);
-	if (unlikely(!peer->tx_messages) && is_reliable && peer->named) {
+	if (unlikely(!peer->tx_messages) && tx->is_reliable && peer->named) {
 		channel->new_until_ns = context_now(scheduler->pool.peers->context) + NEWCOMER_NS;
 		if (!peer->path)
 			list_append(&scheduler->newcomers, &channel->newcomer);
 	}
 	tx->serial = ++scheduler->pool.last_serial;
-	list_append(queue_for(channel, is_reliable), &tx->node);
+	list_append(queue_for(channel, tx->is_reliable), &tx->node);
 	channel->backlog += tx->footprint;
 	channel->count++;
 	channel_review(scheduler, channel);
 	return 0;
+}
+
+static int enqueue(struct tx_scheduler *scheduler, struct peer *peer,
+		   const struct udg_outgoing *message, uint32_t length,
+		   enum tx_message_storage storage, bool packs)
+{
+	const bool is_reliable = message->flags & UDG_SEND_RELIABLE;
+	struct tx_message *tx;
+
+	if (!admit(scheduler, peer, length))
+		return -EAGAIN;
+	tx = packs ? tx_message_create_bundle(
+			     &scheduler->pool, message->peer, is_reliable,
+			     tx_message_room(scheduler->pool.peers, peer, is_reliable))
+		   : tx_message_create(&scheduler->pool, message, length, storage);
+	if (tx && packs)
+		bundle_add(tx, message, length);
+	return append(scheduler, peer, tx);
+}
+
+size_t tx_scheduler_accept_run(struct tx_scheduler *scheduler, struct peer *peer,
+			       const struct udg_outgoing *messages, size_t count)
+{
+	const struct send_shape shape = send_shape(messages);
+	uint32_t alike = 0;
+
+	if ((messages->flags & ~(uint32_t)UDG_SEND_MORE) != UDG_SEND_RELIABLE ||
+	    messages->iov_count ||
+	    shape.length - 1 >= MIN(RUN_LENGTH_MAX, peer->max_message_size) ||
+	    scheduler->pool.reports_outcomes || peer_is_mute(scheduler->pool.peers, peer))
+		return 0;
+	while (alike < MIN(count, PACKETS_PER_TURN) && send_has_shape(&messages[alike], shape))
+		alike++;
+	if (alike < 2 || !admit(scheduler, peer, alike * (uint32_t)shape.length) ||
+	    append(scheduler, peer, tx_message_create_run(&scheduler->pool, messages, alike)) < 0)
+		return 0;
+	return alike;
 }
 
 /* One packet to a peer that is ready: like a plain datagram, it goes in the ring or is refused. */

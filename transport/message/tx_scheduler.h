@@ -29,6 +29,13 @@ int tx_scheduler_accept(struct tx_scheduler *scheduler, struct peer *peer,
 size_t tx_scheduler_pack(struct tx_scheduler *scheduler, struct peer *peer,
 			 const struct udg_outgoing *messages, size_t count);
 
+/*
+ * The short cut for a burst of short reliable messages that are not packed, and whose outcomes are
+ * only counted: takes those that are like the first as one tx_message. Returns how many.
+ */
+size_t tx_scheduler_accept_run(struct tx_scheduler *scheduler, struct peer *peer,
+			       const struct udg_outgoing *messages, size_t count);
+
 /* Puts a packet at the front of what waits for `peer`. It fails if `peer` is NULL. */
 void tx_scheduler_take_back(struct tx_scheduler *scheduler, struct peer *peer,
 			    const struct unsent_packet *packet);
