@@ -204,7 +204,7 @@ NOINLINE static int send_all(struct udg_endpoint *endpoint, const struct udg_out
 }
 
 /*
- * The short cut for a lone datagram from outside a turn, when nothing else waits to be posted.
+ * The short cut for a lone datagram from outside a turn, when nothing waits ahead of it.
  * After false nothing has happened, and the message is for send_all() to judge.
  */
 static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
@@ -220,7 +220,8 @@ static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
 	if (unlikely(!peer || !peer->in_use || message->length > peer->max_message_size ||
 		     message->length + endpoint->peers.header_size > peer->mtu ||
 		     tx_scheduler_has_unreliable(peer) || !tx_ring_takes_one(peer_ring(peer)) ||
-		     !receipts_room(&peer_ring(peer)->receipts)))
+		     (peer_ring(peer)->receipts.entries &&
+		      !receipts_room(&peer_ring(peer)->receipts))))
 		return false;
 	peer->tx_messages++;
 	peer->tx_bytes += message->length;
@@ -228,8 +229,6 @@ static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
 	endpoint->context.stats.tx_bytes += message->length;
 	endpoint->context.stats.tx_packets++;
 	datagram_send_one(&endpoint->peers, peer, message);
-	if (unlikely(endpoint->rails.count > 1))
-		rails_post(&endpoint->rails);
 	endpoint_kick(endpoint);
 	return true;
 }
@@ -244,7 +243,7 @@ int udg_send_burst(struct udg_endpoint *endpoint, const struct udg_outgoing *mes
 	return send_all(endpoint, messages, MIN(count, (size_t)INT32_MAX));
 }
 
-static int send_one(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
+NOINLINE static int send_one(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
 {
 	const int result = send_all(endpoint, message, 1);
 

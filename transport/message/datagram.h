@@ -24,7 +24,7 @@ static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, struct pe
 	uint8_t *out = ring->write;
 
 	peer_note_packet_size(peer, peers->header_size + length);
-	if (is_awaited)
+	if (unlikely(is_awaited))
 		receipts_add(&ring->receipts, message->peer, message->cookie, length);
 	/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
 	memcpy(out, &peers->header, offsetof(struct wire_header, destination));

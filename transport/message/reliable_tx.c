@@ -175,6 +175,38 @@ static bool has_credit(const struct tx_channel *channel)
 	       channel->window.in_flight < congestion_limit(congestion_of(channel));
 }
 
+/*
+ * Goes on with a run that transmit_next() has begun, without its checks. It stops short of the
+ * run's last packet and the window's, which are for transmit_next(). Returns how many it sent.
+ */
+static uint32_t continue_run(struct tx_channel *channel, uint32_t limit)
+{
+	struct tx_message *tx = tx_channel_first(&channel->unsent);
+	struct window *window = &channel->window;
+	struct peer *peer = channel->peer;
+	struct wire_reliable reliable = { peer->remote_session, peer->streams.tx_stream,
+					  peer->streams.tx_next, peer->streams.tx_serial };
+	struct segment segment = { .tx = tx, .state = SEGMENT_IN_FLIGHT };
+
+	if (!tx || !tx->is_run || !tx->emitted || !has_credit(channel) ||
+	    span(channel) == window->capacity)
+		return 0;
+	limit = MIN(limit, congestion_limit(congestion_of(channel)) - window->in_flight);
+	limit = MIN(limit, MIN(tx->packets - tx->emitted, window->capacity - span(channel)) - 1);
+	segment.sent_ns = context_now(context_of(channel));
+	for (uint32_t i = 0; i < limit; i++, reliable.sequence++) {
+		segment.index = tx->emitted++;
+		segment.serial = ++reliable.serial;
+		*segment_at(window, reliable.sequence) = segment;
+		tx_message_emit(tx, peer, segment.index, &reliable);
+	}
+	peer->streams.tx_next = reliable.sequence;
+	peer->streams.tx_serial = reliable.serial;
+	window->in_flight += limit;
+	window->ring_end = peer_ring(peer)->head;
+	return limit;
+}
+
 bool reliable_tx_can_send(const struct tx_channel *channel)
 {
 	const struct window *window = &channel->window;
@@ -201,6 +233,7 @@ uint32_t reliable_tx_send(struct tx_channel *channel, uint32_t limit)
 			retransmit(channel, cursor);
 		} else {
 			transmit_next(channel);
+			sent += continue_run(channel, limit - sent - 1);
 		}
 	}
 	window->round.window_was_full |= !has_credit(channel);

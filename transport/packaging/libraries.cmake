@@ -21,6 +21,9 @@ function(udgram_compile_library target)
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   # Debug information costs nothing at run time, and profiles and the ABI check read it.
   target_compile_options(${target} PRIVATE -g -fno-plt -fno-semantic-interposition)
+  # Pairing up neighbouring counters in vector registers costs more instructions than it saves.
+  set_source_files_properties(transport/endpoint/send.c PROPERTIES
+    COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endfunction()
 
 add_library(udgram_objects OBJECT EXCLUDE_FROM_ALL)

@@ -110,7 +110,8 @@ static inline struct tx_ring *peer_ring(const struct peer *peer)
 
 static inline void peer_note_packet_size(struct peer *peer, uint32_t size)
 {
-	peer->largest_sent = (uint16_t)MAX(peer->largest_sent, size);
+	if (unlikely(size > peer->largest_sent))
+		peer->largest_sent = (uint16_t)size;
 }
 
 static inline uint64_t peer_incarnation(const struct peer *peer)

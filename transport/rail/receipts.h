@@ -28,7 +28,6 @@ static inline struct udg_sent *receipts_at(const struct receipts *receipts, uint
 	return &receipts->entries[position & receipts->mask];
 }
 
-/* It is never zero while outcomes are not reported. */
 static inline uint32_t receipts_room(const struct receipts *receipts)
 {
 	return receipts->mask + 1 - (receipts->written - receipts->reported);

@@ -214,7 +214,7 @@ void tx_ring_refused(struct tx_ring *ring, int error);
 
 /*
  * tx_ring_push() and tx_ring_post() in one, for the plain datagram that has been written at
- * ring->write. It signals just as they would.
+ * ring->write.
  */
 static ALWAYS_INLINE void tx_ring_post_one(struct tx_ring *ring, const struct device_path *path,
 					   uint32_t length, bool is_awaited)
@@ -230,11 +230,10 @@ static ALWAYS_INLINE void tx_ring_post_one(struct tx_ring *ring, const struct de
 	desc->data = ring->write;
 	desc->length = length;
 	/* A device that needs every send signalled has an interval of one. */
-	desc->flags = is_awaited || outstanding == 1 ||
-				      MIN(outstanding, send + 1 - ring->signalled_end) >=
-					      ring->signal_interval
-			      ? TX_SIGNALLED
-			      : 0;
+	desc->flags = 0;
+	if (is_awaited || outstanding == 1 ||
+	    send + 1 - ring->signalled_end >= ring->signal_interval)
+		desc->flags = TX_SIGNALLED;
 	tx_advance_write(ring, ring->write + align_up(length, ring->alignment));
 	ring->head = send + 1;
 	if (unlikely(outstanding > stats->max_tx_outstanding))

@@ -59,13 +59,18 @@ static ALWAYS_INLINE void put_bytes(const struct send_ring *ring, const uint8_t 
 	}
 }
 
+static inline uint32_t inline_segments(uint32_t length)
+{
+	return (length + (uint32_t)sizeof(__be32) + SEGMENT_BYTES - 1) / SEGMENT_BYTES;
+}
+
 /* Returns how many segments that much inline data takes. */
 static ALWAYS_INLINE uint32_t put_inline_length(uint8_t *out, uint32_t length)
 {
 	const __be32 image = htobe32(length | MLX5_INLINE_SEG);
 
 	memcpy(out, &image, sizeof(image));
-	return (length + (uint32_t)sizeof(image) + SEGMENT_BYTES - 1) / SEGMENT_BYTES;
+	return inline_segments(length);
 }
 
 /* For a gathered, immediate, empty or oversized packet. To the adapter, no length means 2 GiB. */
@@ -103,26 +108,32 @@ NOINLINE static struct body put_unusual(struct verbs_sender *sender, const struc
 	return body;
 }
 
-/* Writes the first block of the WQE at ring->head, and moves the head past its body. */
+/*
+ * Writes the first block of the WQE at ring->head, and moves the head past its `blocks`. All is
+ * read before anything is written, because the compiler must assume that a WQE overlaps anything.
+ */
 static ALWAYS_INLINE void finish_wqe(struct send_ring *ring, const struct tx_desc *desc,
 				     ptrdiff_t vector_offset, struct body body, uint32_t blocks,
 				     uint64_t id)
 {
 	const struct device_path *path = desc->path;
 	const uint32_t head = ring->head;
+	const uint32_t qpn = ring->qpn;
+	const uint32_t ordinal = ring->sends_posted + 1;
 	struct first_block *first = (struct first_block *)send_ring_at(ring, head);
+	struct posted_send *posted = &ring->posted[head & ring->mask];
 	const struct mlx5_wqe_av *vector = (void *)((uint8_t *)path->handle + vector_offset);
+	const uint32_t flags =
+		(desc->flags & TX_SIGNALLED) * (MLX5_WQE_CTRL_CQ_UPDATE / TX_SIGNALLED);
 	/* The signature, the flags and the immediate data, in the order of their bytes. */
-	const uint64_t last_half = htole64(
-		(uint64_t)le32toh(body.immediate) << 32 |
-		(uint64_t)(desc->flags & TX_SIGNALLED) * (MLX5_WQE_CTRL_CQ_UPDATE / TX_SIGNALLED)
-			<< 24);
+	const uint64_t last_half = htole64((uint64_t)le32toh(body.immediate) << 32 | flags << 24);
 
-	ring->posted[head & ring->mask].id = id;
-	ring->posted[head & ring->mask].ordinal = ++ring->sends_posted;
+	ring->sends_posted = ordinal;
 	ring->head = head + blocks;
+	posted->id = id;
+	posted->ordinal = ordinal;
 	first->control.opmod_idx_opcode = htobe32((uint32_t)(uint16_t)head << 8 | body.opcode);
-	first->control.qpn_ds = htobe32(ring->qpn << 8 | (BLOCK_SEGMENTS + body.segments));
+	first->control.qpn_ds = htobe32(qpn << 8 | (BLOCK_SEGMENTS + body.segments));
 	memcpy((uint8_t *)first + offsetof(struct mlx5_wqe_ctrl_seg, signature), &last_half,
 	       sizeof(last_half));
 	memcpy(&first->vector, vector, sizeof(*vector));
@@ -257,11 +268,12 @@ static ALWAYS_INLINE void post_short(struct send_ring *restrict ring,
 {
 	uint8_t *wqe = send_ring_at(ring, ring->head);
 	const uint32_t length = desc->length;
-	const struct body body = { put_inline_length(wqe + MLX5_SEND_WQE_BB, length),
-				   MLX5_OPCODE_SEND, 0 };
+	const uint8_t *data = desc->data;
 
-	copy_short(wqe + MLX5_SEND_WQE_BB + sizeof(__be32), desc->data, length);
-	finish_wqe(ring, desc, vector_offset, body, blocks, id);
+	finish_wqe(ring, desc, vector_offset,
+		   (struct body){ inline_segments(length), MLX5_OPCODE_SEND, 0 }, blocks, id);
+	put_inline_length(wqe + MLX5_SEND_WQE_BB, length);
+	copy_short(wqe + MLX5_SEND_WQE_BB + sizeof(__be32), data, length);
 	ring_doorbell(ring, wqe, blocks, true, false);
 }
 
