@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <string.h>
 #include <udgram.h>
 
 #include "transport/device/rx_pool.h"
@@ -108,6 +109,18 @@ struct tx_desc {
 	uint32_t flags;
 	const struct tx_extra *extra; /* meaningful only if `flags` says so */
 };
+
+_Static_assert(offsetof(struct tx_desc, flags) ==
+		       offsetof(struct tx_desc, length) + sizeof(uint32_t),
+	       "one load takes both");
+
+static inline uint64_t tx_length_and_flags(const struct tx_desc *desc)
+{
+	uint64_t both;
+
+	memcpy(&both, (const char *)desc + offsetof(struct tx_desc, length), sizeof(both));
+	return both;
+}
 
 enum tx_status {
 	TX_STATUS_OK,

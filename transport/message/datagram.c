@@ -10,29 +10,55 @@ struct run {
 	uint8_t from __attribute__((vector_size(offsetof(struct wire_header, destination))));
 	__be64 destination;
 	size_t stride;
-	struct tx_desc desc;
+	const struct device_path *path;
+	uint64_t length_and_flags;
 };
 
-static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_size,
-					  const struct udg_outgoing *message, size_t count,
+static ALWAYS_INLINE size_t write_packets(const struct run run, size_t header_size, bool is_short,
+					  const struct udg_outgoing *first, size_t count,
 					  struct tx_desc *desc, uint8_t *out)
 {
-	size_t left = count;
+	const struct udg_outgoing *const end = first + count;
+	const struct udg_outgoing *message = first;
+	const size_t last = run.shape.length - 32;
 
-	for (; left && send_has_shape(message, run.shape); left--, message++, desc++) {
-		const void *const data = message->data;
+	for (; message != end; message++, desc++, out += run.stride) {
+		const uint8_t *const data = message->data;
 
-		desc->path = run.desc.path;
+		if (unlikely(!send_has_shape(message, run.shape)))
+			break;
+		desc->path = run.path;
 		desc->data = out;
-		desc->length = run.desc.length;
-		desc->flags = run.desc.flags;
+		memcpy((uint8_t *)desc + offsetof(struct tx_desc, length), &run.length_and_flags,
+		       sizeof(run.length_and_flags));
 		/* On a raw endpoint the payload overwrites it, which is cheaper than a branch. */
 		memcpy(out, &run.from, sizeof(run.from));
 		memcpy(out + sizeof(run.from), &run.destination, sizeof(run.destination));
-		copy_bytes(out + header_size, data, run.shape.length);
-		out += run.stride;
+		if (is_short) {
+			memcpy(out + header_size, data, 32);
+			memcpy(out + header_size + last, data + last, 32);
+		} else {
+			memcpy(out + header_size, data, run.shape.length);
+		}
 	}
-	return count - left;
+	return (size_t)(message - first);
+}
+
+/* Short datagrams get their own copy of the loop, with no call in it to spill the run. */
+NOINLINE static size_t write_short(const struct run *run, size_t header_size,
+				   const struct udg_outgoing *messages, size_t count,
+				   struct tx_desc *descs, uint8_t *out)
+{
+	return header_size
+		       ? write_packets(*run, WIRE_HEADER_SIZE, true, messages, count, descs, out)
+		       : write_packets(*run, 0, true, messages, count, descs, out);
+}
+
+NOINLINE static size_t write_any(const struct run *run, size_t header_size,
+				 const struct udg_outgoing *messages, size_t count,
+				 struct tx_desc *descs, uint8_t *out)
+{
+	return write_packets(*run, header_size, false, messages, count, descs, out);
 }
 
 static void write_receipts(struct tx_ring *ring, const struct udg_outgoing *messages, size_t count)
@@ -64,19 +90,18 @@ NOINLINE size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 		.shape = send_shape(messages),
 		.destination = htobe64(peer_destination(peer)),
 		.stride = stride,
-		.desc = { .path = &peer->path->ah->device,
-			  .length = size,
-			  .flags = ring->base_flags },
+		.path = &peer->path->ah->device,
+		.length_and_flags = tx_length_and_flags(
+			&(struct tx_desc){ .length = size, .flags = ring->base_flags }),
 	};
 	size_t written;
 
 	memcpy(&run.from, &peers->header, sizeof(run.from));
-	/* Short datagrams get their own copy of the loop, with no call in it to spill the run. */
-	if (copy_is_inline(run.shape.length) && peers->header_size)
-		written = write_packets(run, WIRE_HEADER_SIZE, messages, limit, descs, ring->write);
-	else
+	if (copy_is_inline(run.shape.length))
 		written =
-			write_packets(run, peers->header_size, messages, limit, descs, ring->write);
+			write_short(&run, peers->header_size, messages, limit, descs, ring->write);
+	else
+		written = write_any(&run, peers->header_size, messages, limit, descs, ring->write);
 	tx_advance_write(ring, ring->write + written * stride);
 	ring->head += written;
 	peer_note_packet_size(peer, size);

@@ -15,15 +15,19 @@ target_include_directories(udgram_objects_usage INTERFACE . transport/include
 target_link_libraries(udgram_objects_usage INTERFACE
   udgram::rdmacm udgram::ibverbs Threads::Threads ${CMAKE_DL_LIBS})
 
+# Pairing up neighbouring fields in vector registers costs the send path more than it saves. Its
+# loops are unrolled from here, since gcc 12 forgets an unroll pragma at link time.
+set_property(SOURCE transport/endpoint/send.c transport/message/datagram.c
+  APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+set_property(SOURCE transport/message/datagram.c transport/device/udp/transmit.c
+  transport/device/verbs/sender.c APPEND PROPERTY COMPILE_OPTIONS -funroll-loops)
+
 function(udgram_compile_library target)
   target_sources(${target} PRIVATE ${library_sources})
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   # Debug information costs nothing at run time, and profiles and the ABI check read it.
   target_compile_options(${target} PRIVATE -g -fno-plt -fno-semantic-interposition)
-  # Pairing up neighbouring counters in vector registers costs more instructions than it saves.
-  set_source_files_properties(transport/endpoint/send.c PROPERTIES
-    COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endfunction()
 
 add_library(udgram_objects OBJECT EXCLUDE_FROM_ALL)

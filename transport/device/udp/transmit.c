@@ -52,7 +52,7 @@ static uint32_t append_run(struct msghdr *message, const struct tx_desc *descs, 
 {
 	const struct tx_desc first = descs[0];
 	const uint8_t *end = first.data + first.length;
-	uint32_t count = 1;
+	const struct tx_desc *desc = descs + 1;
 
 	if (first.flags & TX_GATHER) {
 		append_bytes(message, first.data, first.length);
@@ -61,15 +61,12 @@ static uint32_t append_run(struct msghdr *message, const struct tx_desc *descs, 
 				     first.extra->parts[i].length);
 		return 1;
 	}
-	for (; count < max; count++, end += first.length) {
-		const struct tx_desc *desc = &descs[count];
-
-		if (desc->data != end || desc->length != first.length || desc->path != first.path ||
-		    desc->flags != first.flags)
+	for (; desc < descs + max; desc++, end += first.length)
+		if (unlikely(desc->data != end || desc->path != first.path ||
+			     tx_length_and_flags(desc) != tx_length_and_flags(&first)))
 			break;
-	}
 	append_bytes(message, first.data, (size_t)(end - first.data));
-	return count;
+	return (uint32_t)(desc - descs);
 }
 
 static void set_segment_size(struct msghdr *message, struct udp_segment_control *control,
