@@ -1,7 +1,7 @@
 #include "transport/settings/rail_plan.h"
 
 #include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +97,7 @@ static void add_addresses(struct planner *planner, const struct ifaddrs *all, in
 		union netaddr address = { 0 };
 
 		if (!each->ifa_addr || each->ifa_addr->sa_family != family ||
-		    !(each->ifa_flags & IFF_UP))
+		    !(each->ifa_flags & IFF_LOWER_UP))
 			continue;
 		memcpy(&address, each->ifa_addr,
 		       family == AF_INET ? sizeof(address.v4) : sizeof(address.v6));

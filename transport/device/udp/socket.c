@@ -122,7 +122,7 @@ static bool holds_address(const struct ifaddrs *entry, const union netaddr *addr
 	return netaddr_same_host((const union netaddr *)(const void *)entry->ifa_addr, address);
 }
 
-static uint32_t find_interface(const union netaddr *address)
+uint32_t udp_find_interface(const union netaddr *address)
 {
 	struct ifaddrs *entries;
 	uint32_t index = 0;
@@ -177,7 +177,7 @@ int udp_site_open(struct udp_site *site, const struct device_config *config,
 	int fd;
 
 	*site = (struct udp_site){ .bound = config->bind,
-				   .interface = find_interface(&config->bind),
+				   .interface = udp_find_interface(&config->bind),
 				   .traffic_class = config->traffic_class,
 				   .mtu = config->mtu ? config->mtu : DEVICE_MTU_MAX,
 				   .offload = !(config->flags & UDG_NO_OFFLOAD) };

@@ -35,4 +35,7 @@ void udp_socket_size_send(const struct udp_site *site, int fd, uint32_t packets)
 /* Returns how many full-size packets really fit, up to `packets`. */
 uint32_t udp_socket_size_receive(const struct udp_site *site, int fd, uint32_t packets);
 
+/* The index of the interface that has this address, or zero. */
+uint32_t udp_find_interface(const union netaddr *address);
+
 #endif

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "transport/device/udp/groups.h"
+#include "transport/device/udp/link.h"
 #include "transport/device/udp/send_queue.h"
 #include "transport/device/udp/wakeup.h"
 #include "transport/support/error.h"
@@ -20,6 +21,7 @@ struct udp_device {
 	uint32_t rx_depth_wanted;
 	struct device_path self;
 	struct udp_wakeup wakeup;
+	struct udp_link link;
 	struct udp_groups groups;
 	struct udp_receiver receiver;
 	struct udp_send_queue sends;
@@ -124,9 +126,14 @@ static uint32_t udp_take_wakeups(struct device *device)
 
 static bool udp_next_event(struct device *device, struct device_event *event)
 {
-	(void)device;
-	(void)event;
-	return false;
+	struct udp_link *link = &to_udp(device)->link;
+
+	device->deadline_ns = TIME_NEVER;
+	if (!udp_link_update(link))
+		return false;
+	*event = (struct device_event){ .type = link->is_up ? DEVICE_EVENT_PORT_UP
+							    : DEVICE_EVENT_PORT_DOWN };
+	return true;
 }
 
 static int udp_resolve(struct device *device, const union netaddr *name, uint64_t token,
@@ -213,15 +220,19 @@ static int udp_upkeep(struct device *device)
 static int udp_query(struct device *device, struct device_state *state)
 {
 	state->qp = to_udp(device)->sends.flushing ? QP_STATE_ERROR : QP_STATE_READY;
-	state->port_up = true;
+	state->port_up = to_udp(device)->link.is_up;
 	return 0;
 }
 
-/* The kernel finds the route afresh for each send. */
+/* The kernel finds the route afresh for each send, but a path records the interface. */
 static int udp_refresh(struct device *device)
 {
-	(void)device;
-	return REFRESH_UNCHANGED;
+	const struct udp_link *link = &to_udp(device)->link;
+
+	if (link->fd < 0 || link->interface == device->identity.interface)
+		return REFRESH_UNCHANGED;
+	device->identity.interface = link->interface;
+	return REFRESH_NEW_PATHS;
 }
 
 /* A failed send never stops a socket, so there is no SQE to leave. */
@@ -311,6 +322,7 @@ static void udp_destroy(struct device *device)
 	struct udp_device *udp = to_udp(device);
 
 	close_sockets(udp);
+	udp_link_fini(&udp->link);
 	udp_wakeup_fini(&udp->wakeup);
 	free(udp);
 }
@@ -373,8 +385,9 @@ static void describe(struct udp_device *udp)
 		(struct device_path){ .qpn = device->identity.address.qpn, .mtu = udp->site.mtu };
 	device->self = &udp->self;
 	device->wake_fd = udp->wakeup.epoll_fd;
-	device->event_fd = -1;
-	device->deadline_ns = TIME_NEVER;
+	device->event_fd = udp->link.fd;
+	/* The link may be down already, and then nothing will be announced. */
+	device->deadline_ns = udp->link.fd < 0 ? TIME_NEVER : 0;
 }
 
 int udp_device_open(const struct device_config *config, struct device **device,
@@ -395,6 +408,13 @@ int udp_device_open(const struct device_config *config, struct device **device,
 	if (result < 0)
 		goto close_wakeup;
 	udp->fd = result;
+	udp->link = (struct udp_link){ .fd = -1, .is_up = true };
+	result = config->watches_link ? udp_link_watch(&udp->link, &udp->site.bound) : 0;
+	if (result < 0)
+		error_format(&udp->device.note,
+			     "cannot watch the link through rtnetlink (%s), so only lost packets "
+			     "will show that it is down",
+			     error_text(result));
 	udp_groups_init(&udp->groups);
 	describe(udp);
 	*device = &udp->device;
