@@ -321,7 +321,7 @@ static bool is_in_doubt(const struct peers *peers, const struct peer *peer)
  * The path in use has not answered. It is left only if another keeps answering meanwhile, as in
  * RFC 7829: a peer that is merely busy answers on none, and random loss does not last.
  */
-static void compare_with_standbys(struct peers *peers, struct peer *peer)
+static void compare_with_standbys(struct peers *peers, struct peer *peer, bool was_asked)
 {
 	struct path *const path = peer->path;
 	bool another_answered = false;
@@ -333,8 +333,7 @@ static void compare_with_standbys(struct peers *peers, struct peer *peer)
 		another_answered |= other->has_answered;
 		asking_repeat(peers, peer, other);
 	}
-	if (another_answered && path_greeting_fate(path) != GREETING_WAITS &&
-	    ++path->strikes >= FAILOVER_STRIKES)
+	if (another_answered && was_asked && ++path->strikes >= FAILOVER_STRIKES)
 		peer_path_failed(peers, peer, path, PATH_SUSPECT);
 }
 
@@ -411,12 +410,14 @@ static void run_round(struct peers *peers, struct peer *peer)
 	struct round round = { .elapsed_ms =
 				       MIN(now_ms - clocks->round_at_ms, clocks->interval_ms) };
 	const bool was_in_doubt = is_in_doubt(peers, peer);
+	/* The round itself queues the next greeting, so the fate of the last is read first. */
+	const bool was_asked = was_in_doubt && path_greeting_fate(peer->path) != GREETING_WAITS;
 
 	clocks->round_at_ms = now_ms;
 	peer_for_each_path(path, peer)
 		run_path_round(peers, peer, path, &round);
 	if (was_in_doubt && is_in_doubt(peers, peer))
-		compare_with_standbys(peers, peer);
+		compare_with_standbys(peers, peer, was_asked);
 	peer_for_each_path(path, peer)
 		path->has_answered = false;
 	/* It may have been waiting for a better path that has now had its time. */
