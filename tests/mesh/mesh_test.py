@@ -349,8 +349,10 @@ class SoftRoce(MeshCase):
         ranks = [self.start(UDPERF, "mesh", "--json", "-n", "10", "--hosts", hosts, "--rank",
                             str(rank), "--backend", backend)
                  for rank, backend in enumerate(("auto", "udp", "auto"))]
-        self.check_suspect(json.loads(self.finish(ranks[0], 1)[0]), 1, "on udp, and the mesh on verbs")
-        self.assertIn("left this rank out", self.finish(ranks[1], 1)[1])
+        report = json.loads(self.finish(ranks[0], 0)[0])
+        self.check_suspect(report, 1, "on udp, and the mesh on verbs")
+        self.assertEqual([(pair["backend"], pair["received"]) for pair in report["pairs"]],
+                         [(backend, 10) for backend in ("udp", "verbs", "udp", "udp", "verbs", "udp")])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 import csv
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -73,6 +74,17 @@ class Formats(Case):
         report = self.start(f"lat {LOCAL} -D 100ms --json --report {page}").report()
         self.assertGreater(len(report["timeline"]), 0)
         self.assertIn("<svg", page.read_text())
+
+    def test_a_move_and_its_reason_are_in_the_json_and_on_the_page(self):
+        page = self.folder() / "report.html"
+        rails = "--rails 127.0.0.1,127.0.0.2 --fault port-down@50ms+60s:rail=0"
+        report = self.start(f"bw {LOCAL} {rails} --reliable -n 600 --rate 2k --json --report {page}").report()
+        self.assertEqual([(path["side"], path["rail"]) for path in report["paths"]], [("client", 0)])
+        move = report["moves"][0]
+        self.assertEqual((move["side"], move["rail"], report["lost"]), ("client", 1, 0))
+        self.assertGreaterEqual(move["at_ms"], 50)
+        self.assertIn("port-down", move["reason"])
+        self.assertRegex(page.read_text(), f"(?s)<rect class=.?moved.*{re.escape(move['reason'])}.*Paths and moves")
 
     def test_metrics_are_replaced_whole_and_end_with_the_final_count(self):
         folder = self.folder()

@@ -27,6 +27,9 @@ class Manners(Case):
             with self.subTest(arguments):
                 self.assert_error(self.start(arguments).finish(1), part)
 
+    def test_too_few_descriptors_name_the_limit(self):
+        self.assert_error(self.start("bw --local", prefix=["prlimit", "--nofile=10"]).finish(1), "ulimit -n")
+
     def test_a_port_in_use_is_named(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:
             port = taken.getsockname()[1]

@@ -1,4 +1,5 @@
 """On the ConnectX model: two InfiniBand ports on each node, with no IP address and no rdma_cm."""
+import json
 import os
 
 from harness import Case, free_port
@@ -27,3 +28,40 @@ class WithoutAnAddress(Case):
                 (result,) = report.get("drills", [report])
                 self.assertEqual(result["backend"], "verbs")
                 self.assertGreater(result["received"], 0)
+
+
+class HonestAboutThePath(Case):
+    def pair(self, server, client):
+        """The finished client, of a server on another node."""
+        port = free_port()
+        self.start(f"bw -p {port} {server}", prefix=on_node(1))
+        return self.start(f"bw 127.0.0.1 -p {port} {client}").finish()
+
+    def test_verbs_ports_that_cannot_reach_each_other_are_reported_as_udp(self):
+        text = self.pair("-i 2", "-i 1 -n 100").out
+        self.assertIn("udperf bw on udp", text)
+        self.assertRegex(text, r"path +udp \(\w+\), MTU \d+: no echo has come back over verbs")
+        self.assertRegex(text, "received +100:")
+
+    def test_a_run_that_moves_to_udp_is_called_mixed(self):
+        test = "--reliable -n 600 --rate 2k --fault port-down@50ms+60s:rail=0"
+        report = json.loads(self.pair("", f"{test} --json").out)
+        self.assertEqual((report["backend"], report["lost"]), ("mixed", 0))
+        self.assertEqual([path["backend"] for path in report["paths"] + report["moves"]], ["verbs", "udp"])
+        self.assertIn("not a result for verbs", self.pair("", f"{test} --format perftest").err)
+
+    def test_a_mesh_with_a_rank_on_udp_shows_which_pair_used_what(self):
+        hosts = self.folder() / "hosts"
+        hosts.write_text("".join(f"127.0.0.1:{free_port()}\n" for _ in range(3)))
+        ranks = [
+            self.start(f"mesh --hosts {hosts} --rank {rank} --backend {backend} -n 50 --reliable --json",
+                       prefix=on_node(rank))
+            for rank, backend in enumerate(("auto", "udp", "auto"))
+        ]
+        report = ranks[0].report()
+        self.assertEqual((report["backend"], report["suspect"]["rank"]), ("mixed", 1))
+        self.assertIn("on mixed", ranks[0].err)
+        for pair in report["pairs"]:
+            backend = "udp" if 1 in (pair["from"], pair["to"]) else "verbs"
+            self.assertEqual((pair["backend"], pair["path"]["backend"], pair["received"]), (backend, backend, 50))
+        self.assertIn("no RDMA device", report["pairs"][0]["path"]["reason"])

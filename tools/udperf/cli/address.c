@@ -2,12 +2,14 @@
 
 #include <arpa/inet.h>
 #include <string.h>
+#include <strings.h>
 
 #include "tools/udperf/support/util.h"
 
 enum fitness {
 	FIT_NONE,
 	FIT_BROKEN, /* it will not open, which must be an error and not a quiet fallback */
+	FIT_NO_ADDRESS,
 	FIT_ACTIVE,
 	FIT_SERVES_HOST
 };
@@ -58,7 +60,9 @@ static enum fitness judge(const struct search *search, const struct udg_port_inf
 	}
 	if (strcmp(host, search->hosts->udp) == 0)
 		return FIT_SERVES_HOST;
-	return port->active && port->gid_index >= 0 ? FIT_ACTIVE : FIT_NONE;
+	if (!port->active || port->gid_index < 0)
+		return FIT_NONE;
+	return host[0] ? FIT_ACTIVE : FIT_NO_ADDRESS;
 }
 
 static void visit_port(const struct udg_port_info *port, void *user)
@@ -91,6 +95,19 @@ void data_hosts_find(struct data_hosts *hosts, const struct options *options,
 	hosts->has_rdma = search.best != FIT_NONE;
 	if (options->bind) {
 		memcpy(hosts->verbs, hosts->udp, HOST_CAPACITY);
-		hosts->has_rdma &= search.best != FIT_ACTIVE;
+		hosts->has_rdma &= search.best != FIT_ACTIVE && search.best != FIT_NO_ADDRESS;
 	}
+}
+
+const char *data_hosts_choose(const struct data_hosts *hosts, const struct options *options)
+{
+	/* Rails have their own addresses. Those of `all` start with the one that is bound. */
+	if (options->rails)
+		return options->bind || strcasecmp(options->rails, "all") == 0 ? hosts->udp : "";
+	if (options->backend == UDG_BACKEND_VERBS)
+		return hosts->verbs;
+	if (options->backend == UDG_BACKEND_UDP || !hosts->has_rdma || options->bind)
+		return hosts->udp;
+	/* To the library, `auto` on a loopback address means udp. */
+	return host_is_loopback(hosts->verbs) ? "" : hosts->verbs;
 }

@@ -21,4 +21,7 @@ struct data_hosts {
 void data_hosts_find(struct data_hosts *hosts, const struct options *options,
 		     const char *control_host);
 
+/* The one to bind, for the back end and the rails in `options`. */
+const char *data_hosts_choose(const struct data_hosts *hosts, const struct options *options);
+
 #endif

@@ -25,6 +25,7 @@ static struct udg_config config_from_flags(const struct options *options)
 		.log = options->log,
 		.fault = options->fault,
 		.fault_seed = options->seed,
+		.rails = options->rails,
 		.device = options->device,
 		.backend = (enum udg_backend)options->backend,
 		.device_port = (uint32_t)options->device_port,
@@ -91,6 +92,7 @@ bool config_adopt_overrides(struct options *options, struct udg_error *error)
 		string_format(device, sizeof(device), "%.*s", (int)strcspn(name, " \t\r\n"), name);
 		options->device = device[0] ? device : NULL;
 	}
+	options->rails = config.rails && config.rails[0] ? config.rails : NULL;
 	options->backend = config.backend;
 	if (options->device && config.backend == UDG_BACKEND_AUTO)
 		options->backend = UDG_BACKEND_VERBS;

@@ -50,6 +50,7 @@ struct options {
 	uint64_t port;		  /* zero for a free one, where nobody has to find it */
 	uint64_t backend;	  /* enum udg_backend; verbs if a device is named */
 	const char *bind;
+	const char *rails;
 	const char *device;
 	uint64_t device_port;
 	uint64_t gid_index;  /* or UNSET */

@@ -44,6 +44,7 @@ static const char style[] =
 	".bar{shape-rendering:crispEdges}.loss{fill:var(--bad)}.unknown{fill:var(--faint)}\n"
 	".stalled{fill:var(--bad);background:var(--bad);opacity:.18}\n"
 	".recovering{fill:var(--good);background:var(--good);opacity:.6}\n"
+	".moved{fill:var(--ink);background:var(--ink);opacity:.6}\n"
 	".legend{margin:4px 0 0;font-size:12px;text-align:right}\n"
 	".legend i{display:inline-block;width:11px;height:11px;margin:0 6px -1px 16px}\n"
 	"</style>\n";
@@ -151,10 +152,10 @@ static void write_tiles(FILE *page, const json_t *report)
 int html_report_write(const char *path, const json_t *report)
 {
 	static void (*const parts[])(FILE *, const json_t *) = {
-		write_subtitle,		write_verdict,	    write_tiles,	 section_latency,
-		section_timeline,	section_sweep_plot, section_sweep_table, section_heat_maps,
-		section_ranks,		section_drills,	    section_accounts,	 section_events,
-		section_flight_records,
+		write_subtitle,	  write_verdict,	  write_tiles,	       section_latency,
+		section_timeline, section_sweep_plot,	  section_sweep_table, section_heat_maps,
+		section_ranks,	  section_drills,	  section_accounts,    section_paths,
+		section_events,	  section_flight_records,
 	};
 	FILE *page = fopen(path, "we");
 

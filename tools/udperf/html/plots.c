@@ -7,6 +7,7 @@
 
 #define BUCKETS_IN_AN_OCTAVE 16
 #define QUEUE_HEADROOM 1.2
+#define MOVE_MARKS_ACROSS 300
 
 static struct phrase label_ms(double ms)
 {
@@ -101,10 +102,29 @@ static void draw_events(const struct chart *chart, const json_t *events, bool ca
 	}
 }
 
+static void draw_moves(const struct chart *chart, const json_t *moves, bool captioned)
+{
+	double free_from = 0;
+
+	for (size_t i = 0; i < json_array_size(moves); i++) {
+		const json_t *move = json_array_get(moves, i);
+		const double at = get_real(move, "at_ms");
+		char caption[64];
+
+		string_format(caption, sizeof(caption), "to rail %u, %s",
+			      (unsigned)get_count(move, "rail"), get_text(move, "backend"));
+		chart_box(chart, "moved", at, at + chart->x.high / MOVE_MARKS_ACROSS, chart->y.high,
+			  get_text(move, "reason"));
+		if (captioned)
+			chart_caption(chart, at, caption, &free_from);
+	}
+}
+
 void section_timeline(FILE *page, const json_t *report)
 {
 	const json_t *timeline = json_object_get(report, "timeline");
 	const json_t *events = json_object_get(report, "events");
+	const json_t *moves = json_object_get(report, "moves");
 	const size_t count = json_array_size(timeline);
 	const double depth = get_real(report, "tx_depth");
 	char bound[48];
@@ -119,6 +139,7 @@ void section_timeline(FILE *page, const json_t *report)
 	markup_section(page, "Throughput at the receiver", NULL);
 	chart_begin(&chart, "Messages a second over time");
 	draw_events(&chart, events, true);
+	draw_moves(&chart, moves, false);
 	draw_steps(&chart, timeline, "msgs_per_s");
 	chart_end(&chart);
 
@@ -130,12 +151,13 @@ void section_timeline(FILE *page, const json_t *report)
 	markup_element(page, "h2", "Sends outstanding (tx_outstanding)");
 	chart_begin(&chart, "Sends outstanding over time");
 	draw_events(&chart, events, false);
+	draw_moves(&chart, moves, true);
 	draw_steps(&chart, timeline, "tx_outstanding");
 	chart_rule_at_y(&chart, depth, bound);
 	chart_end(&chart);
-	if (json_array_size(events) > 0)
+	if (json_array_size(events) + json_array_size(moves) > 0)
 		fputs("<p class=legend><i class=stalled></i>fault, until noticed"
-		      "<i class=recovering></i>recovery</p>",
+		      "<i class=recovering></i>recovery<i class=moved></i>move to another path</p>",
 		      page);
 	markup_section_end(page);
 }

@@ -17,6 +17,7 @@ void section_heat_maps(FILE *page, const json_t *report);
 void section_sweep_table(FILE *page, const json_t *report);
 void section_drills(FILE *page, const json_t *report);
 void section_ranks(FILE *page, const json_t *report);
+void section_paths(FILE *page, const json_t *report);
 void section_events(FILE *page, const json_t *report);
 void section_flight_records(FILE *page, const json_t *report);
 void section_accounts(FILE *page, const json_t *report);

@@ -105,7 +105,7 @@ static void write_rank_row(FILE *page, const json_t *node)
 	count_cell(page, node, "rank");
 	markup_cell(page, "%s", get_text(node, "host"));
 	markup_cell(page, "%s", get_text(node, "address"));
-	markup_cell(page, "%s", get_text(node, "device"));
+	markup_cell(page, "%s (%s)", get_text(node, "backend"), get_text(node, "device"));
 	count_cell(page, node, "stalls");
 	markup_element(page, "td class=bad", "%s", get_text(node, "reason"));
 }
@@ -114,6 +114,26 @@ void section_ranks(FILE *page, const json_t *report)
 {
 	table_section(page, "Ranks", "#Rank|Host|Address|Device|#Stalls|Finding",
 		      json_object_get(report, "nodes"), SIZE_MAX, write_rank_row);
+}
+
+static void write_path_row(FILE *page, const json_t *path)
+{
+	markup_number(page, "%.3f s", get_real(path, "at_ms") / 1e3);
+	markup_cell(page, "%s", get_text(path, "side"));
+	markup_cell(page, "%s (%s)", get_text(path, "backend"), get_text(path, "device"));
+	count_cell(page, path, "mtu");
+	markup_cell(page, "%s", get_text(path, "reason"));
+}
+
+void section_paths(FILE *page, const json_t *report)
+{
+	json_t *paths = json_array();
+
+	json_array_extend(paths, json_object_get(report, "paths"));
+	json_array_extend(paths, json_object_get(report, "moves"));
+	table_section(page, "Paths and moves", "#From|Sender|Over|#MTU|Why", paths, EVENTS_SHOWN,
+		      write_path_row);
+	json_decref(paths);
 }
 
 static void write_event_row(FILE *page, const json_t *event)

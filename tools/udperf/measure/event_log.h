@@ -1,4 +1,4 @@
-/* One entry for each local fault of an endpoint, with the first few flight records. */
+/* An endpoint's local faults, with the first few flight records, and its moves between paths. */
 #ifndef UDPERF_MEASURE_EVENT_LOG_H
 #define UDPERF_MEASURE_EVENT_LOG_H
 
@@ -8,6 +8,8 @@
 
 #define EVENT_LOG_MAX 1024
 #define FLIGHT_RECORDS_MAX 4
+#define MOVES_MAX 256
+#define RAILS_MAX 16
 
 struct incident {
 	uint64_t time_ns; /* when it was noticed */
@@ -15,13 +17,16 @@ struct incident {
 	uint64_t recover_ns;
 	enum udg_cause cause;
 	enum udg_step step;
+	uint32_t rail;
 	bool recovered;
 };
 
 /* All zero is an empty log. */
 struct event_log {
-	uint64_t count; /* of all faults; the first EVENT_LOG_MAX are kept */
-	bool open;	/* the latest has not recovered */
+	uint64_t count;			  /* of all faults; the first EVENT_LOG_MAX are kept */
+	uint32_t open;			  /* how many have not recovered */
+	uint64_t open_on_rail[RAILS_MAX]; /* the number of that fault, from one; or zero */
+	json_t *moves;			  /* or NULL */
 	struct incident incidents[EVENT_LOG_MAX];
 	json_t *flight_records[FLIGHT_RECORDS_MAX];
 };
@@ -30,9 +35,13 @@ struct event_log {
 void event_log_record(struct event_log *log, struct udg_endpoint *endpoint,
 		      const struct udg_event *event);
 
-/* Appends to a report's "events" and "flight_records". `origin_ns` is the time of first data. */
+/* Records a UDG_EVENT_PATH_CHANGED. Returns false if it tells only of the peer's first path. */
+bool event_log_move(struct event_log *log, struct udg_endpoint *endpoint,
+		    const struct udg_event *event);
+
+/* Appends to a report's lists of those names. `origin_ns` is the time of first data. */
 void event_log_export(const struct event_log *log, const char *side, uint64_t origin_ns,
-		      json_t *events, json_t *flight_records);
+		      json_t *events, json_t *flight_records, json_t *moves);
 
 void event_log_clear(struct event_log *log);
 

@@ -9,6 +9,7 @@
 #include "tools/udperf/mesh/report.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/interrupt.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/support/json.h"
 
 #define SPARE_CONNECTIONS 16
@@ -176,6 +177,8 @@ static void take_message(struct leader *leader, struct connection *connection,
 		return;
 	if (message->type == CONTROL_STAGE) {
 		connection->stage_done = true;
+		if (json_object_get(message->body, "backend"))
+			result->first_backends = backends_named(get_text(message->body, "backend"));
 	} else if (message->type == CONTROL_RESULT) {
 		results_add_accounts(leader->results, connection->rank, message->body);
 	} else if (message->type == CONTROL_STOP) {
@@ -261,35 +264,6 @@ static void run_stage(struct leader *leader, enum stage stage, enum control_type
 		take_turn(leader);
 }
 
-/* A node whose adapter has gone falls back to udp, where no other rank can reach it. */
-static void exclude_odd_backends(struct leader *leader)
-{
-	const struct mesh_results *results = leader->results;
-	uint32_t on_verbs = 0;
-	uint32_t on_udp = 0;
-
-	for (uint32_t rank = 0; rank < results->plan.ranks; rank++) {
-		on_verbs += strcmp(results->ranks[rank].backend, "verbs") == 0;
-		on_udp += strcmp(results->ranks[rank].backend, "udp") == 0;
-	}
-
-	const char *backend = on_verbs >= on_udp ? "verbs" : "udp";
-	for (size_t i = 0; i < leader->capacity; i++) {
-		struct connection *connection = &leader->connections[i];
-		struct rank_result *result = running_rank(leader, connection);
-
-		if (!result || strcmp(result->backend, backend) == 0)
-			continue;
-		result->state = RANK_FAILED;
-		(void)fail(
-			&result->error,
-			"it is on %s, and the mesh on %s. Run `udperf doctor` there, or give every "
-			"rank the same --backend",
-			result->backend, backend);
-		channel_send_error(&connection->channel, result->error.message);
-	}
-}
-
 static json_t *describe_plan(const struct mesh_results *results)
 {
 	json_t *plan = plan_to_json(&results->plan);
@@ -300,6 +274,7 @@ static json_t *describe_plan(const struct mesh_results *results)
 		json_t *peer = result->state == RANK_RUNNING ? json_object() : json_null();
 
 		put_text(peer, "host", result->data_host);
+		put_text(peer, "udp_host", result->udp_host);
 		put_count(peer, "port", result->data_port);
 		json_array_append_new(peers, peer);
 	}
@@ -330,7 +305,6 @@ void leader_run(struct leader *leader)
 	while (results_count(results, RANK_MISSING) > 0 && !results->interrupted &&
 	       monotonic_ns() < join_deadline_ns)
 		take_turn(leader);
-	exclude_odd_backends(leader);
 	run_stage(leader, STAGE_CONNECT, CONTROL_PLAN, describe_plan(results));
 	if (results_count(results, RANK_RUNNING) > 1)
 		report_announce(results, leader->options);

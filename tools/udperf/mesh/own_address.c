@@ -1,6 +1,7 @@
 #include "tools/udperf/mesh/own_address.h"
 
 #include <netdb.h>
+#include <string.h>
 
 #include "tools/udperf/cli/address.h"
 #include "tools/udperf/control/tcp.h"
@@ -30,9 +31,19 @@ void own_address_choose(struct own_address *address, const struct options *optio
 	tcp_local_host(control_fd, control_host);
 	data_hosts_find(&hosts, options, seat->own_host[0] ? seat->own_host : control_host);
 
-	const bool on_verbs = options->backend == UDG_BACKEND_VERBS || hosts.has_rdma;
-	const char *bind = on_verbs ? hosts.verbs : hosts.udp;
-	const char *offer = host_is_wildcard(bind) ? control_host : bind;
+	const char *bind = data_hosts_choose(&hosts, options);
+	const char *offer = bind;
+
+	if (host_is_wildcard(bind))
+		offer = host_is_wildcard(hosts.udp) ? control_host : hosts.udp;
+	/* A rank with no RDMA port may have no route to our port's address. */
+	address->udp_offer[0] = '\0';
+	if (options->backend == UDG_BACKEND_AUTO && !options->bind &&
+	    strcmp(offer, hosts.udp) != 0) {
+		bind = "";
+		if (!seat->spans_machines || !host_is_loopback(hosts.udp))
+			memcpy(address->udp_offer, hosts.udp, sizeof(address->udp_offer));
+	}
 
 	/*
 	 * Debian maps a machine's own name to 127.0.1.1, so the ranks on rank 0's machine may reach

@@ -6,7 +6,8 @@
 
 struct own_address {
 	char bind[HOST_CAPACITY + 8];
-	char offer[HOST_CAPACITY]; /* empty for "wherever you reach rank 0" */
+	char offer[HOST_CAPACITY];     /* empty for "wherever you reach rank 0" */
+	char udp_offer[HOST_CAPACITY]; /* for ranks with no RDMA port; empty for the same */
 };
 
 void own_address_choose(struct own_address *address, const struct options *options,

@@ -1,13 +1,16 @@
 #include "tools/udperf/mesh/rank.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "tools/udperf/cli/address.h"
 #include "tools/udperf/cli/config.h"
 #include "tools/udperf/commands.h"
 #include "tools/udperf/control/channel.h"
 #include "tools/udperf/control/tcp.h"
 #include "tools/udperf/measure/event_log.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/mesh/leader.h"
 #include "tools/udperf/mesh/own_address.h"
 #include "tools/udperf/mesh/traffic.h"
@@ -27,6 +30,7 @@ struct rank {
 	struct udg_endpoint *endpoint;
 	struct traffic traffic;
 	struct event_log log;
+	bool has_rdma;
 	bool sending;
 	bool flushed;
 
@@ -170,6 +174,10 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 	struct rank *rank = user;
 
 	event_log_record(&rank->log, endpoint, event);
+	if (event->type == UDG_EVENT_PATH_CHANGED)
+		event_log_move(&rank->log, endpoint, event);
+	if (event->type == UDG_EVENT_PATH_CHANGED || event->type == UDG_EVENT_PEER_READY)
+		traffic_note_path(&rank->traffic, event->peer, event->backend);
 	rank->flushed |= event->type == UDG_EVENT_FLUSHED;
 }
 
@@ -189,6 +197,8 @@ static bool open_endpoint(struct rank *rank, json_t *offer)
 	struct udg_config config = config_from_options(options);
 	struct udg_info info = { .size = sizeof(info) };
 	struct own_address address;
+	char bound[HOST_CAPACITY];
+	uint64_t port;
 
 	own_address_choose(&address, options, rank->seat, rank->channel.fd);
 	config.bind = address.bind;
@@ -202,7 +212,12 @@ static bool open_endpoint(struct rank *rank, json_t *offer)
 		return false;
 
 	udg_info_get(rank->endpoint, &info);
+	rank->has_rdma = info.backend == UDG_BACKEND_VERBS;
+	/* A list of rails need not include the address of the control connection. */
+	if (options->rails && parse_host(info.address, bound, &port) && !host_is_wildcard(bound))
+		memcpy(address.offer, bound, sizeof(address.offer));
 	put_text(offer, "data_host", address.offer);
+	put_text(offer, "udp_host", address.udp_offer);
 	put_count(offer, "data_port", info.port);
 	put_text(offer, "backend", udg_backend_name(info.backend));
 	put_text(offer, "device", info.device);
@@ -254,7 +269,8 @@ static bool connect_peers(struct rank *rank)
 	tcp_remote_host(rank->channel.fd, leader_host);
 	for (uint32_t other = 0; other < plan.ranks; other++) {
 		const json_t *peer = json_array_get(json_object_get(rank->plan, "peers"), other);
-		const char *host = get_text(peer, "host");
+		const bool by_udp = !rank->has_rdma && get_text(peer, "udp_host")[0];
+		const char *host = get_text(peer, by_udp ? "udp_host" : "host");
 		char address[HOST_CAPACITY + 8];
 
 		join_host(address, sizeof(address), host[0] ? host : leader_host,
@@ -268,7 +284,9 @@ static bool connect_peers(struct rank *rank)
 		if (!take_turn(rank))
 			return false;
 	}
-	return finish_stage(rank, CONTROL_STAGE, NULL);
+	return finish_stage(
+		rank, CONTROL_STAGE,
+		json_pack("{ss}", "backend", backends_name(traffic_backends(&rank->traffic))));
 }
 
 static bool send_messages(struct rank *rank)
@@ -324,6 +342,7 @@ static bool send_accounts(struct rank *rank)
 	json_t *accounts = json_object();
 	json_t *events = json_array();
 	json_t *flight_records = json_array();
+	json_t *moves = json_array();
 	char side[32];
 
 	udg_stats_get(rank->endpoint, &stats);
@@ -332,7 +351,8 @@ static bool send_accounts(struct rank *rank)
 	put_count(accounts, "recoveries", stats.recoveries);
 	put_text(accounts, "first_cause", udg_cause_name(first_cause(&rank->log)));
 	string_format(side, sizeof(side), "rank %u", rank->seat->rank);
-	event_log_export(&rank->log, side, rank->traffic.start_ns, events, flight_records);
+	event_log_export(&rank->log, side, rank->traffic.start_ns, events, flight_records, moves);
+	json_object_set_new(accounts, "moves", moves);
 	json_object_set_new(accounts, "events", events);
 	json_object_set_new(accounts, "flight_records", flight_records);
 	json_object_set_new(accounts, "links", traffic_accounts(&rank->traffic));

@@ -4,6 +4,7 @@
 
 #include "tools/udperf/commands.h"
 #include "tools/udperf/html/html.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/mesh/text.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/json.h"
@@ -19,15 +20,13 @@ static const char *pattern_name(const struct mesh_plan *plan)
 	return plan->incast ? "incast" : "all-to-all";
 }
 
-/* The lowest rank in this state, which must exist. Those in the test share one back end. */
-static const struct rank_result *first_rank(const struct mesh_results *results,
-					    enum rank_state state)
+static uint32_t first_backends(const struct mesh_results *results)
 {
-	const struct rank_result *result = results->ranks;
+	uint32_t backends = 0;
 
-	while (result->state != state)
-		result++;
-	return result;
+	for (uint32_t rank = 0; rank < results->plan.ranks; rank++)
+		backends |= results->ranks[rank].first_backends;
+	return backends;
 }
 
 void report_announce(const struct mesh_results *results, const struct options *options)
@@ -43,9 +42,8 @@ void report_announce(const struct mesh_results *results, const struct options *o
 			      show_time(to_seconds(plan->duration_ns)).text);
 	console_line(options->format == FORMAT_TEXT ? stdout : stderr, TONE_STRONG,
 		     "mesh: %s among %u ranks on %s, %s%s messages, %s", pattern_name(plan),
-		     results_count(results, RANK_RUNNING),
-		     first_rank(results, RANK_RUNNING)->backend, show_bytes(plan->size).text,
-		     plan->reliable ? " reliable" : "", length);
+		     results_count(results, RANK_RUNNING), backends_name(first_backends(results)),
+		     show_bytes(plan->size).text, plan->reliable ? " reliable" : "", length);
 }
 
 /* What a rank never reported is null, not zero. */
@@ -65,6 +63,9 @@ static json_t *describe_pair(const struct mesh_results *results, uint32_t from, 
 
 	put_count(entry, "from", from);
 	put_count(entry, "to", to);
+	json_object_set_new(entry, "backend",
+			    from_known ? json_string(backends_name(pair->backends)) : json_null());
+	json_object_set(entry, "path", pair->path ? pair->path : json_null());
 	put_if_known(entry, "sent", pair->sent, from_known);
 	put_if_known(entry, "received", pair->received, to_known);
 	put_if_known(entry, "lost", pair_lost(pair), measured);
@@ -84,6 +85,8 @@ static void put_pairs(json_t *report, const struct mesh_results *results)
 	const struct pair_totals totals = results_total(results, EVERY_RANK, EVERY_RANK);
 	json_t *pairs = json_array();
 
+	put_text(report, "backend",
+		 backends_name(totals.pairs ? totals.backends : first_backends(results)));
 	put_real(report, "seconds", totals.seconds);
 	put_count(report, "sent", totals.sent);
 	put_count(report, "received", totals.sent - totals.lost);
@@ -110,6 +113,7 @@ static json_t *describe_rank(const struct mesh_results *results, uint32_t rank)
 	put_count(node, "rank", rank);
 	put_text(node, "host", result->host);
 	put_text(node, "address", address);
+	put_text(node, "backend", result->backend);
 	put_text(node, "device", result->device);
 	put_text(node, "state", state_names[result->state]);
 	put_count(node, "stalls", result->stalls);
@@ -132,7 +136,6 @@ static json_t *describe_mesh(const struct mesh_results *results, const struct ve
 	put_count(report, "version", REPORT_VERSION);
 	put_text(report, "test", "mesh");
 	put_text(report, "pattern", pattern_name(&results->plan));
-	put_text(report, "backend", first_rank(results, RANK_FINISHED)->backend);
 	put_count(report, "ranks", results->plan.ranks);
 	put_count(report, "size", results->plan.size);
 	put_flag(report, "reliable", results->plan.reliable);
@@ -145,6 +148,7 @@ static json_t *describe_mesh(const struct mesh_results *results, const struct ve
 	json_object_set_new(report, "stalls", stalls);
 	json_object_set_new(report, "nodes", nodes);
 	put_pairs(report, results);
+	json_object_set(report, "moves", results->moves);
 	json_object_set(report, "events", results->events);
 	json_object_set(report, "flight_records", results->flight_records);
 	return report;
@@ -152,9 +156,9 @@ static json_t *describe_mesh(const struct mesh_results *results, const struct ve
 
 static void print_csv(const json_t *report)
 {
-	static const char *const columns[] = { "from",	  "to",		 "sent",       "received",
-					       "lost",	  "retransmits", "duplicates", "reordered",
-					       "corrupt", "msgs_per_s",	 "gbits_per_s" };
+	static const char *const columns[] = { "from",	  "to",		 "sent",	"received",
+					       "lost",	  "retransmits", "duplicates",	"reordered",
+					       "corrupt", "msgs_per_s",	 "gbits_per_s", "backend" };
 	const json_t *pairs = json_object_get(report, "pairs");
 
 	for (size_t column = 0; column < COUNT_OF(columns); column++)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/support/json.h"
 
 #define EVENTS_FOR_EACH_RANK 64
@@ -17,6 +18,7 @@ bool results_init(struct mesh_results *results, const struct mesh_plan *plan)
 		.ranks = calloc(plan->ranks, sizeof(*results->ranks)),
 		.pairs = calloc((size_t)plan->ranks * plan->ranks, sizeof(*results->pairs)),
 		.events = json_array(),
+		.moves = json_array(),
 		.flight_records = json_array(),
 	};
 	return results->ranks && results->pairs;
@@ -24,6 +26,10 @@ bool results_init(struct mesh_results *results, const struct mesh_plan *plan)
 
 void results_free(struct mesh_results *results)
 {
+	for (size_t i = 0; results->pairs && i < (size_t)results->plan.ranks * results->plan.ranks;
+	     i++)
+		json_decref(results->pairs[i].path);
+	json_decref(results->moves);
 	free(results->ranks);
 	free(results->pairs);
 	json_decref(results->events);
@@ -42,8 +48,10 @@ void results_add_offer(struct mesh_results *results, uint32_t rank, const json_t
 	}
 	result->state = RANK_RUNNING;
 	COPY_TEXT(result->data_host, offer, "data_host");
+	COPY_TEXT(result->udp_host, offer, "udp_host");
 	result->data_port = (uint16_t)get_count(offer, "data_port");
 	COPY_TEXT(result->backend, offer, "backend");
+	result->first_backends = backends_named(result->backend);
 	COPY_TEXT(result->device, offer, "device");
 	plan_fit_window(&results->plan, get_count(offer, "rx_depth"),
 			get_count(offer, "max_datagram_size"));
@@ -70,6 +78,8 @@ void results_add_accounts(struct mesh_results *results, uint32_t rank, const jso
 	COPY_TEXT(result->first_cause, accounts, "first_cause");
 	append_entries(results->events, json_object_get(accounts, "events"), EVENTS_FOR_EACH_RANK,
 		       rank);
+	append_entries(results->moves, json_object_get(accounts, "moves"), EVENTS_FOR_EACH_RANK,
+		       rank);
 	if (json_array_size(results->flight_records) < FLIGHT_RECORDS_KEPT)
 		append_entries(results->flight_records, json_object_get(accounts, "flight_records"),
 			       1, rank);
@@ -82,6 +92,12 @@ void results_add_accounts(struct mesh_results *results, uint32_t rank, const jso
 		out->sent = get_count(link, "sent");
 		out->retransmits = get_count(link, "retransmits");
 		out->seconds = get_real(link, "seconds");
+		/* A rank of release 0.1 has only the one back end that it offered. */
+		out->backends =
+			backends_named(json_object_get(link, "backend") ? get_text(link, "backend")
+									: result->backend);
+		json_decref(out->path);
+		out->path = json_incref(json_object_get(link, "path"));
 		in->received = get_count(link, "received");
 		in->duplicates = get_count(link, "duplicates");
 		in->reordered = get_count(link, "reordered");
@@ -111,6 +127,7 @@ struct pair_totals results_total(const struct mesh_results *results, uint32_t fr
 			if (!pair_is_measured(results, row, column))
 				continue;
 			totals.pairs++;
+			totals.backends |= pair->backends;
 			totals.sent += pair->sent;
 			totals.lost += pair_lost(pair);
 			totals.corrupt += pair->corrupt;

@@ -21,7 +21,9 @@ struct rank_result {
 	enum rank_state state;
 	char host[HOST_CAPACITY];
 	char data_host[UDG_ADDRESS_MAX]; /* empty for "wherever you reach rank 0" */
+	char udp_host[UDG_ADDRESS_MAX];	 /* for ranks with no RDMA port; empty for the same */
 	uint16_t data_port;
+	uint32_t first_backends; /* of its paths as traffic began */
 	char backend[16];
 	char device[UDG_DEVICE_NAME_MAX];
 	struct udg_error error;
@@ -37,6 +39,8 @@ struct pair_result {
 	uint64_t sent;
 	uint64_t retransmits;
 	double seconds;
+	uint32_t backends; /* all that carried its messages */
+	json_t *path;	   /* the last one; NULL if there is none, or the sender cannot tell */
 	/* From the receiver. */
 	uint64_t received;
 	uint64_t duplicates;
@@ -50,12 +54,14 @@ struct mesh_results {
 	struct rank_result *ranks;
 	struct pair_result *pairs; /* a row for each sender */
 	json_t *events;
+	json_t *moves;
 	json_t *flight_records;
 };
 
 /* Over pairs that were measured. */
 struct pair_totals {
 	uint32_t pairs;
+	uint32_t backends;
 	uint64_t sent;
 	uint64_t lost;
 	uint64_t corrupt;
@@ -74,6 +80,13 @@ uint32_t results_count(const struct mesh_results *results, enum rank_state state
 
 /* `from` and `to` are each a rank or EVERY_RANK. */
 struct pair_totals results_total(const struct mesh_results *results, uint32_t from, uint32_t to);
+
+/* All that carried messages to or from the rank. */
+static inline uint32_t results_backends(const struct mesh_results *results, uint32_t rank)
+{
+	return results_total(results, rank, EVERY_RANK).backends |
+	       results_total(results, EVERY_RANK, rank).backends;
+}
 
 static inline struct pair_result *results_pair(const struct mesh_results *results, uint32_t from,
 					       uint32_t to)

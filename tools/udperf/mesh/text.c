@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/units.h"
 
@@ -23,6 +24,14 @@ static struct phrase rate_cell(const struct pair_result *pair)
 static struct phrase loss_cell(const struct pair_result *pair)
 {
 	return show_share(pair_lost(pair), pair->sent);
+}
+
+static struct phrase backend_cell(const struct pair_result *pair)
+{
+	struct phrase phrase;
+
+	string_format(phrase.text, sizeof(phrase.text), "%s", backends_name(pair->backends));
+	return phrase;
 }
 
 static void print_matrix(const struct mesh_results *results, const char *title, cell_function *cell)
@@ -60,13 +69,14 @@ static void print_ranks(const struct mesh_results *results)
 
 	for (uint32_t rank = 0; rank < results->plan.ranks; rank++)
 		host_width = (int)larger((uint64_t)host_width, strlen(results->ranks[rank].host));
-	printf("\nrank  %-*s %12s %7s %12s %7s %6s\n", host_width, "host", "out", "lost", "in",
-	       "lost", "stalls");
+	printf("\nrank  %-*s %-5s %12s %7s %12s %7s %6s\n", host_width, "host", "over", "out",
+	       "lost", "in", "lost", "stalls");
 	for (uint32_t rank = 0; rank < results->plan.ranks; rank++) {
 		const struct rank_result *result = &results->ranks[rank];
 		char line[HOST_CAPACITY + 128];
 
-		string_format(line, sizeof(line), "%4u  %-*s", rank, host_width, result->host);
+		string_format(line, sizeof(line), "%4u  %-*s %-5s", rank, host_width, result->host,
+			      backends_name(results_backends(results, rank)));
 		append_totals(line, sizeof(line), results_total(results, rank, EVERY_RANK));
 		append_totals(line, sizeof(line), results_total(results, EVERY_RANK, rank));
 		console_line(stdout, result->reason[0] ? TONE_BAD : TONE_PLAIN, "%s %6s%s%s", line,
@@ -84,13 +94,16 @@ void text_print(const struct mesh_results *results, const struct verdict *verdic
 		print_matrix(results, "Messages a second", rate_cell);
 		if (totals.lost)
 			print_matrix(results, "Loss", loss_cell);
+		if (totals.backends == backends_named("mixed"))
+			print_matrix(results, "Back end", backend_cell);
 	}
 	print_ranks(results);
-	printf("\n%s: %s, %s; %s sent, %s lost\n",
+	printf("\n%s: %s, %s on %s; %s sent, %s lost\n",
 	       results->interrupted ? "Until the interruption" : "In all",
 	       show_rate(totals.rate, "msg/s").text,
 	       show_rate(totals.rate * results->plan.size * 8, "bit/s").text,
-	       show_count(totals.sent).text, show_count(totals.lost).text);
+	       backends_name(totals.backends), show_count(totals.sent).text,
+	       show_count(totals.lost).text);
 	if (verdict->suspect != NO_SUSPECT)
 		tone = TONE_BAD;
 	console_line(stdout, tone, "%s", verdict->text);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/measure/payload.h"
 #include "tools/udperf/measure/sequence.h"
 #include "tools/udperf/support/json.h"
@@ -29,6 +30,7 @@ enum stamp_kind {
 struct link {
 	udg_peer_id peer; /* zero if this rank has nothing to do with that one */
 
+	uint32_t backends; /* that have carried its messages */
 	bool open;
 	uint64_t sent;
 	uint64_t limit; /* of `sent` */
@@ -91,22 +93,32 @@ bool traffic_connect(struct traffic *traffic, uint32_t other, const char *addres
 	       fail(error, "cannot reach rank %u: %s", other, udg_last_error(traffic->endpoint));
 }
 
-static struct udg_peer_info peer_info(const struct traffic *traffic, const struct link *link)
-{
-	struct udg_peer_info info = { .size = sizeof(info) };
-
-	if (link->peer)
-		udg_peer_info_get(traffic->endpoint, link->peer, &info);
-	return info;
-}
-
 bool traffic_is_connecting(const struct traffic *traffic)
 {
 	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
-		if (peer_info(traffic, &traffic->links[other]).state == UDG_PEER_RESOLVING)
+		if (peer_info(traffic->endpoint, traffic->links[other].peer).state ==
+		    UDG_PEER_RESOLVING)
 			return true;
 	}
 	return false;
+}
+
+uint32_t traffic_backends(const struct traffic *traffic)
+{
+	uint32_t backends = 0;
+
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++)
+		backends |= backends_of(
+			peer_info(traffic->endpoint, traffic->links[other].peer).backend);
+	return backends;
+}
+
+void traffic_note_path(struct traffic *traffic, udg_peer_id peer, enum udg_backend backend)
+{
+	for (uint32_t other = 0; other < traffic->plan.ranks; other++) {
+		if (traffic->links[other].peer == peer)
+			traffic->links[other].backends |= backends_of(backend);
+	}
 }
 
 void traffic_start(struct traffic *traffic, uint64_t now_ns)
@@ -118,6 +130,7 @@ void traffic_start(struct traffic *traffic, uint64_t now_ns)
 		link->open = link->peer && plan_has_pair(&traffic->plan, traffic->rank, other);
 		link->limit = traffic->plan.rate ? UINT64_MAX : traffic->plan.window;
 		link->headway_ns = now_ns;
+		link->backends = backends_of(peer_info(traffic->endpoint, link->peer).backend);
 		traffic->open_links += link->open;
 	}
 }
@@ -312,8 +325,11 @@ json_t *traffic_accounts(const struct traffic *traffic)
 		const struct link *link = &traffic->links[other];
 		json_t *entry = json_object();
 
+		put_text(entry, "backend", backends_name(link->backends));
+		json_object_set_new(entry, "path", path_describe(traffic->endpoint, link->peer));
 		put_count(entry, "sent", link->sent);
-		put_count(entry, "retransmits", peer_info(traffic, link).tx_retransmits);
+		put_count(entry, "retransmits",
+			  peer_info(traffic->endpoint, link->peer).tx_retransmits);
 		put_real(entry, "seconds", to_seconds(link->sending_ns));
 		put_count(entry, "received", sequence_received(&link->sequence));
 		put_count(entry, "duplicates", link->sequence.duplicates);

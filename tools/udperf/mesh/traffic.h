@@ -38,6 +38,10 @@ bool traffic_connect(struct traffic *traffic, uint32_t other, const char *addres
 		     struct udg_error *error);
 bool traffic_is_connecting(const struct traffic *traffic);
 
+/* The back ends of the paths that are in use now. */
+uint32_t traffic_backends(const struct traffic *traffic);
+void traffic_note_path(struct traffic *traffic, udg_peer_id peer, enum udg_backend backend);
+
 void traffic_start(struct traffic *traffic, uint64_t now_ns);
 void traffic_stop(struct traffic *traffic, uint64_t now_ns);
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/mesh/hosts.h"
 
 #define STANDS_OUT 4.0 /* times the other ranks' figure */
@@ -26,6 +27,7 @@ enum symptom {
 	SYMPTOM_SLOW,
 	SYMPTOM_LOSS,
 	SYMPTOM_CORRUPTION,
+	SYMPTOM_NO_VERBS,
 	SYMPTOM_FAULTS,
 	SYMPTOM_ABSENT
 };
@@ -148,6 +150,21 @@ static void judge_faults(struct jury *jury)
 			accuse(jury, rank, charge,
 			       "had %" PRIu64 " local fault%s (first: %s), and %s", result->faults,
 			       plural, result->first_cause, ending);
+	}
+}
+
+/* A node whose adapter has gone, or is cut off, carries on over udp and loses nothing. */
+static void judge_backends(struct jury *jury)
+{
+	const uint32_t udp = backends_of(UDG_BACKEND_UDP);
+	uint32_t on_verbs = 0;
+
+	for (uint32_t rank = 0; rank < jury->count; rank++)
+		on_verbs += (results_backends(jury->results, rank) & ~udp) != 0;
+	for (uint32_t rank = 0; 2 * on_verbs >= jury->count && rank < jury->count; rank++) {
+		if (results_backends(jury->results, rank) == udp)
+			accuse(jury, rank, (struct charge){ SYMPTOM_NO_VERBS, 1 },
+			       "is on udp, and the mesh on verbs; run `udperf doctor` there");
 	}
 }
 
@@ -331,6 +348,7 @@ void verdict_reach(struct mesh_results *results, struct verdict *verdict)
 
 	judge_absence(&jury);
 	judge_faults(&jury);
+	judge_backends(&jury);
 	for (enum symptom symptom = SYMPTOM_SLOW; symptom <= SYMPTOM_CORRUPTION; symptom++) {
 		judge_pairs(&jury, symptom, SENDING);
 		judge_pairs(&jury, symptom, RECEIVING);

@@ -4,6 +4,7 @@
 
 #include "tools/udperf/cli/parser.h"
 #include "tools/udperf/html/html.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/report/csv.h"
 #include "tools/udperf/report/perftest.h"
 #include "tools/udperf/report/text.h"
@@ -12,12 +13,14 @@
 
 #define REPORTS_MAX 32 /* more than any sweep has */
 
-void output_start(struct output *output, const struct options *options, const json_t *heading)
+void output_start(struct output *output, const json_t *heading)
 {
-	output->options = *options;
+	const struct options *options = &output->options;
+
 	if (output->reports)
 		return;
 	output->reports = json_array();
+	output->backends = backends_named(get_text(heading, "backend"));
 	if (options->format == FORMAT_TEXT) {
 		text_print_heading(heading, options);
 		if (options->sweep)
@@ -78,6 +81,10 @@ void output_report(struct output *output, json_t *report)
 			console_line(stdout, TONE_PLAIN, "%s", "");
 		text_print_summary(report);
 	}
+	if (backends_named(get_text(report, "backend")) != output->backends)
+		console_line(options->format == FORMAT_TEXT ? stdout : stderr, TONE_WARNING,
+			     "  This is not a result for %s: the back end was %s.",
+			     backends_name(output->backends), get_text(report, "backend"));
 	if (json_array_size(output->reports) == REPORTS_MAX)
 		json_array_remove(output->reports, 0);
 	json_array_append_new(output->reports, report);

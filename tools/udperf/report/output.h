@@ -8,12 +8,13 @@
 
 /* All zero to begin with. */
 struct output {
-	struct options options; /* of the latest test */
+	struct options options; /* of the latest test; set them before it can give a notice */
 	json_t *reports;	/* NULL until a test has started */
+	uint32_t backends;	/* that the heading named */
 	bool lines_since_heading;
 };
 
-void output_start(struct output *output, const struct options *options, const json_t *heading);
+void output_start(struct output *output, const json_t *heading);
 
 /* How often output_interval() has something to show; zero for never. */
 uint64_t output_interval_ns(const struct options *options);

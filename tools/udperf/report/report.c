@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "tools/udperf/cli/parser.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/measure/timeline.h"
 #include "tools/udperf/support/json.h"
 
@@ -131,11 +132,13 @@ static void put_timeline(json_t *report, struct sources senders, struct sources 
 	json_object_set_new(report, "timeline", samples);
 }
 
-/* A side's accounts, less the lists that the report holds once for both. */
+/* A side's accounts, less what the report holds once for both, and what was for the handshake. */
 static json_t *side_summary(const json_t *accounts)
 {
-	static const char *const lists[] = { "events",	    "flight_records", "rx_timeline",
-					     "tx_timeline", "latency_us",     "latency_histogram" };
+	static const char *const lists[] = {
+		"events",  "flight_records", "paths",	    "moves",	  "is_auto",
+		"why_udp", "rx_timeline",    "tx_timeline", "latency_us", "latency_histogram"
+	};
 	json_t *summary = json_deep_copy(accounts);
 	json_t *address = json_array_get(json_object_get(summary, "addresses"), 0);
 
@@ -145,14 +148,26 @@ static json_t *side_summary(const json_t *accounts)
 	return summary;
 }
 
+/* A side of release 0.1 tells of no paths, and has only the one back end that it names. */
+static void put_carriers(json_t *report, const struct options *options, struct sources both)
+{
+	const bool server_sends = options->bidirectional || options->command == COMMAND_LAT;
+	const uint32_t server = server_sends ? backends_named(get_text(both.second, "backend")) : 0;
+
+	put_text(report, "backend",
+		 backends_name(backends_named(get_text(both.first, "backend")) | server));
+	put_same(report, "device", both.first);
+	put_in_order(report, both, "paths");
+	put_in_order(report, both, "moves");
+}
+
 json_t *report_heading(const struct options *options, const json_t *client, const json_t *server)
 {
 	json_t *report = json_object();
 
 	put_count(report, "version", REPORT_VERSION);
 	put_text(report, "test", command_name(options->command));
-	put_same(report, "backend", client);
-	put_same(report, "device", client);
+	put_carriers(report, options, (struct sources){ client, server });
 	put_count(report, "mtu", smaller(get_count(client, "mtu"), get_count(server, "mtu")));
 	put_count(report, "size", options->size);
 	put_count(report, "threads", options->threads);

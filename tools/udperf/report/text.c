@@ -62,6 +62,30 @@ static void print_end(const json_t *heading, const char *name)
 		     get_text(side, "address"), get_text(side, "host"), get_text(side, "device"));
 }
 
+/* Paths that are alike, as those of several threads or of the two directions are, get one line. */
+static void print_paths(const json_t *heading)
+{
+	const json_t *paths = json_object_get(heading, "paths");
+	char last[LINE_BYTES] = "";
+
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *path = json_array_get(paths, i);
+		const char *reason = get_text(path, "reason");
+		char line[LINE_BYTES];
+
+		string_format(line, sizeof(line), "%s (%s), MTU %u%s%s", get_text(path, "backend"),
+			      get_text(path, "device"), (unsigned)get_count(path, "mtu"),
+			      reason[0] ? ": " : "", reason);
+		if (strcmp(line, last) != 0)
+			console_line(stdout, TONE_PLAIN, LABEL "%s%s", last[0] ? "" : "path",
+				     strcmp(get_text(path, "side"), "server") == 0
+					     ? "from the server, "
+					     : "",
+				     line);
+		memcpy(last, line, sizeof(last));
+	}
+}
+
 void text_append_modes(char *line, size_t capacity, const json_t *heading)
 {
 	static const char *const modes[][2] = {
@@ -101,6 +125,7 @@ void text_print_heading(const json_t *heading, const struct options *options)
 	console_line(stdout, TONE_STRONG, "%s", line);
 	print_end(heading, "client");
 	print_end(heading, "server");
+	print_paths(heading);
 	if (options->fault)
 		console_line(stdout, TONE_PLAIN, LABEL "%s", "injecting", options->fault);
 	console_line(stdout, TONE_PLAIN, "%s", "");
@@ -126,7 +151,8 @@ void text_print_interval(const json_t *interval, bool lasting)
 void text_print_notice(FILE *stream, const json_t *notice, const char *side, bool name_thread)
 {
 	const uint64_t type = get_count(notice, "type");
-	const bool good = type == UDG_EVENT_RECOVERED || type == UDG_EVENT_PEER_RETURNED;
+	const bool good = type == UDG_EVENT_RECOVERED || type == UDG_EVENT_PEER_RETURNED ||
+			  type == UDG_EVENT_PATH_UP;
 	char thread[32] = "";
 	char text[LINE_BYTES];
 
@@ -225,6 +251,23 @@ static void print_faults(const json_t *report)
 			     count - EVENTS_SHOWN);
 }
 
+static void print_moves(const json_t *report)
+{
+	const json_t *moves = json_object_get(report, "moves");
+	const size_t count = json_array_size(moves);
+
+	for (size_t i = 0; i < smaller(count, EVENTS_SHOWN); i++) {
+		const json_t *move = json_array_get(moves, i);
+
+		console_line(stdout, TONE_WARNING, LABEL "%s at %.2f s: %s", i ? "" : "moves",
+			     get_text(move, "side"), get_real(move, "at_ms") / 1e3,
+			     get_text(move, "reason"));
+	}
+	if (count > EVENTS_SHOWN)
+		console_line(stdout, TONE_PLAIN, LABEL "and %zu more, which --json lists", "",
+			     count - EVENTS_SHOWN);
+}
+
 static void describe_cpu(char *line, const json_t *report, const char *name)
 {
 	const json_t *side = json_object_get(report, name);
@@ -262,6 +305,7 @@ void text_print_summary(const json_t *report)
 	describe_cpu(cpu, report, "server");
 	console_line(stdout, TONE_PLAIN, LABEL "%s", "cpu", cpu);
 	print_faults(report);
+	print_moves(report);
 }
 
 #define ROW_START "%9s %13s"

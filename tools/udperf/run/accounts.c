@@ -31,6 +31,7 @@ static void add_sending(json_t *accounts, const struct worker *worker)
 	add_count(accounts, "retransmits", stats->tx_retransmits);
 	add_count(accounts, "stalls", stats->stalls);
 	add_count(accounts, "recoveries", stats->recoveries);
+	add_count(accounts, "mtu_changes", stats->mtu_changes);
 	add_count(accounts, "lost_wakeups", stats->lost_wakeups);
 	add_count(accounts, "leaked_bytes", stats->leaked_bytes);
 	add_count(accounts, "sent_at_recovery", worker->progress.sent_at_recovery);
@@ -66,7 +67,7 @@ static void add_reception(json_t *accounts, const struct worker *worker)
 
 static void put_placement(json_t *accounts, const struct crew *crew)
 {
-	json_t *offer = crew_offer(crew);
+	json_t *offer = crew_offer_with_paths(crew);
 	json_t *cpus = json_array();
 	double share = 0;
 
@@ -95,10 +96,12 @@ static void put_events(json_t *accounts, const struct crew *crew)
 {
 	json_t *events = json_array();
 	json_t *records = json_array();
+	json_t *moves = json_array();
 
 	for (size_t i = 0; i < crew->count; i++)
 		event_log_export(&crew->workers[i].events, side_name(crew->side),
-				 worker_origin_ns(&crew->workers[i]), events, records);
+				 worker_origin_ns(&crew->workers[i]), events, records, moves);
+	json_object_set_new(accounts, "moves", first_of(moves, MOVES_MAX));
 	json_object_set_new(accounts, "events", first_of(events, EVENTS_PER_SIDE_MAX));
 	json_object_set_new(accounts, "flight_records", first_of(records, RECORDS_MAX));
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "tools/udperf/cli/address.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/run/roles.h"
 #include "tools/udperf/run/stages.h"
 #include "tools/udperf/support/json.h"
@@ -104,6 +105,31 @@ json_t *crew_offer(const struct crew *crew)
 	for (size_t i = 0; i < crew->count; i++)
 		json_array_append_new(addresses, json_string(crew->workers[i].info.address));
 	json_object_set_new(offer, "addresses", addresses);
+	return offer;
+}
+
+json_t *crew_offer_with_paths(const struct crew *crew)
+{
+	json_t *offer = crew_offer(crew);
+	json_t *paths = json_array();
+	uint32_t backends = 0;
+
+	for (size_t i = 0; i < crew->count; i++) {
+		json_t *path = json_deep_copy(crew->workers[i].first_path);
+
+		backends |= crew->workers[i].backends;
+		if (!path)
+			continue;
+		put_text(path, "side", side_name(crew->side));
+		put_count(path, "thread", i);
+		if (!get_text(path, "reason")[0])
+			put_text(path, "reason", crew->why_udp);
+		json_array_append_new(paths, path);
+	}
+	if (backends)
+		put_text(offer, "backend", backends_name(backends));
+	put_same(offer, "device", json_array_get(paths, 0));
+	json_object_set_new(offer, "paths", paths);
 	return offer;
 }
 
@@ -263,6 +289,8 @@ void crew_free(struct crew *crew)
 	for (size_t i = 0; i < crew->count; i++) {
 		worker_close(&crew->workers[i]);
 		event_log_clear(&crew->workers[i].events);
+		json_decref(crew->workers[i].first_path);
+		json_decref(crew->workers[i].last_paths);
 	}
 	board_close(&crew->board);
 	free(crew);

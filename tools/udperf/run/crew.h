@@ -12,6 +12,7 @@ enum side {
 struct crew {
 	const struct options *options;
 	enum side side;
+	const char *why_udp; /* for a path that gives no reason of its own */
 	size_t count;
 	size_t running;
 	struct board board;
@@ -30,6 +31,9 @@ void crew_name_wildcards(struct crew *crew, const char *host);
 
 /* What the other side needs to know: the back end, the device and each endpoint's address. */
 json_t *crew_offer(const struct crew *crew);
+
+/* After STAGE_CONNECT: the same, with "paths", and with the back end that has really been used. */
+json_t *crew_offer_with_paths(const struct crew *crew);
 
 /* Starts the threads on STAGE_CONNECT. They post their progress this often. */
 bool crew_start(struct crew *crew, const json_t *peer_offer, uint64_t posting_period_ns,

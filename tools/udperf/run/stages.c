@@ -1,17 +1,14 @@
 #include "tools/udperf/run/stages.h"
 
 #include "tools/udperf/cli/config.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/run/worker.h"
+#include "tools/udperf/support/json.h"
 
 #define FLUSH_PATIENCE (3 * SECOND)
 #define FLUSH_PATIENCE_RELIABLE (15 * SECOND)
 #define FLUSH_PATIENCE_STOPPING SECOND
 #define DRAIN_PATIENCE (250 * MILLISECOND)
-
-static bool sends(const struct role *role)
-{
-	return role->originate || role->catch_up;
-}
 
 static int name_target(struct worker *worker)
 {
@@ -36,21 +33,27 @@ static void fill_outbox(struct worker *worker)
 /* The library's own deadline ends the wait, with an event that abandons the test. */
 static void connect_target(struct worker *worker)
 {
-	struct udg_peer_info info = { .size = sizeof(info) };
+	const bool waits = role_sends(worker->role) || worker->options->multicast;
 
-	if (!sends(worker->role) && !worker->options->multicast)
+	/* With `auto`, even a receiver names its peer, or it would refuse udp from a stranger. */
+	if (!waits && worker->options->backend != UDG_BACKEND_AUTO)
 		return;
 	if (name_target(worker) < 0) {
 		worker_fail(worker, worker->target_name, udg_last_error(worker->driver.endpoint));
 		return;
 	}
-	if (sends(worker->role))
+	if (role_sends(worker->role))
 		fill_outbox(worker);
 	/* A peer that greeted us first may be ready with no event to say so. */
-	udg_peer_info_get(worker->driver.endpoint, worker->target, &info);
-	worker->target_ready |= info.state == UDG_PEER_READY;
-	while (!worker->target_ready && !worker->board->abandoned && !worker->board->stopping)
+	worker->target_ready |=
+		peer_info(worker->driver.endpoint, worker->target).state == UDG_PEER_READY;
+	while (waits && !worker->target_ready && !worker->board->abandoned &&
+	       !worker->board->stopping)
 		worker_turn(worker, NEVER);
+	if (role_sends(worker->role)) {
+		worker->first_path = path_describe(worker->driver.endpoint, worker->target);
+		worker->backends = backends_named(get_text(worker->first_path, "backend"));
+	}
 }
 
 static uint64_t outcomes(struct udg_endpoint *endpoint)
@@ -169,6 +172,7 @@ void *stages_run(void *argument)
 		worker->driver.resting = true;
 		advance(worker, STAGE_DRAIN, STAGE_CLOSE);
 	}
+	worker->last_paths = paths_survey(worker->driver.endpoint, worker->target);
 	worker_close(worker);
 	return NULL;
 }

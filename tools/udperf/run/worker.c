@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tools/udperf/cli/config.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/units.h"
 
@@ -60,6 +61,13 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 
 	event_log_record(&worker->events, endpoint, event);
 	switch (event->type) {
+	case UDG_EVENT_PATH_CHANGED:
+		/* The heading tells of the first path. Acks alone do not make a run mixed. */
+		if (!worker->first_path || !event_log_move(&worker->events, endpoint, event))
+			break;
+		worker->backends |= backends_of(event->backend);
+		notify(worker, event);
+		break;
 	case UDG_EVENT_RECOVERED:
 		worker->progress.recoveries++;
 		worker->progress.sent_at_recovery = worker->outbox.sent;
@@ -67,6 +75,8 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 		break;
 	case UDG_EVENT_FAULT:
 	case UDG_EVENT_STEP:
+	case UDG_EVENT_PATH_DOWN:
+	case UDG_EVENT_PATH_UP:
 	case UDG_EVENT_PEER_SILENT:
 	case UDG_EVENT_PEER_RETURNED:
 	case UDG_EVENT_PEER_RESTARTED:
@@ -78,7 +88,7 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 	case UDG_EVENT_PEER_UNREACHABLE:
 		if (worker->target_ready)
 			notify(worker, event);
-		else
+		else if (role_sends(worker->role) || worker->options->multicast)
 			worker_fail(worker,
 				    "control works but the data path does not (choose its "
 				    "network with --bind, -d or --backend)",
@@ -174,6 +184,9 @@ static void post(struct worker *worker)
 	posting.progress.missing = worker->reception.sequence.missing;
 	posting.progress.latency_ns = (uint64_t)worker->exchange.latency.sum_ns;
 	posting.progress.open_faults = worker->events.open;
+	if (worker->first_path)
+		worker->backends |=
+			backends_of(peer_info(worker->driver.endpoint, worker->target).backend);
 	board_post(worker->board, worker->index, &posting);
 	if (worker->options->timeline && worker->start_ns)
 		timeline_add(&worker->outstanding, now_ns - worker->start_ns,

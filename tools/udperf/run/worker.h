@@ -22,6 +22,11 @@ struct role {
 	bool awaits_replies; /* what it receives answers what it sent */
 };
 
+static inline bool role_sends(const struct role *role)
+{
+	return role->originate || role->catch_up;
+}
+
 /* How much one worker started, and over how long. */
 struct flow {
 	uint64_t messages;
@@ -63,7 +68,10 @@ struct worker {
 	struct outbox outbox;
 	udg_peer_id target;
 	bool target_ready;
-	bool blocked; /* until on_writable */
+	json_t *first_path;	   /* NULL if this side sends nothing */
+	json_t *last_paths;	   /* all of them, as it closed */
+	_Atomic uint32_t backends; /* those that its messages have taken so far */
+	bool blocked;		   /* until on_writable */
 	bool flushing;
 	uint64_t start_ns;
 	uint64_t schedule_ns; /* with --rate, when message zero was due */

@@ -17,10 +17,15 @@ static enum udg_backend backend_named(const char *name)
 	return UDG_BACKEND_AUTO;
 }
 
-/* A side that named a back end has its way. Otherwise verbs needs a device at both ends. */
-static bool agree_on_backend(struct options *options, const struct data_hosts *hosts,
+/*
+ * A side that named a back end has its way. Otherwise verbs needs a device at both ends, and `auto`
+ * stays, so that traffic can move to udp, if the client knows of paths and is another program.
+ */
+static bool agree_on_backend(struct session *session, const struct data_hosts *hosts,
 			     const json_t *plan, struct udg_error *error)
 {
+	struct options *options = &session->options;
+	const bool client_has_rdma = get_flag(plan, "has_rdma");
 	const enum udg_backend own = (enum udg_backend)options->backend;
 	const enum udg_backend asked = backend_named(get_text(plan, "backend"));
 
@@ -32,9 +37,17 @@ static bool agree_on_backend(struct options *options, const struct data_hosts *h
 	if (own != UDG_BACKEND_AUTO)
 		return true;
 	options->backend = asked;
-	if (asked == UDG_BACKEND_AUTO)
-		options->backend = hosts->has_rdma && get_flag(plan, "has_rdma") ? UDG_BACKEND_VERBS
-										 : UDG_BACKEND_UDP;
+	if (asked != UDG_BACKEND_AUTO || options->rails || get_flag(plan, "has_rails"))
+		return true;
+	if (!hosts->has_rdma || !client_has_rdma) {
+		options->backend = UDG_BACKEND_UDP;
+		session->why_udp = client_has_rdma ? "the server has no usable RDMA port"
+						   : "the client has no usable RDMA port";
+		if (hosts->has_rdma == client_has_rdma)
+			session->why_udp = "neither side has a usable RDMA port";
+	} else if (session->link->is_local || !get_flag(plan, "knows_paths")) {
+		options->backend = UDG_BACKEND_VERBS;
+	}
 	return true;
 }
 
@@ -44,13 +57,18 @@ static bool open_and_offer(struct session *session, const struct data_hosts *hos
 	const struct options *options = &session->options;
 	const enum side side = session->link->side;
 
-	session->crew = crew_open(options, side,
-				  options->backend == UDG_BACKEND_VERBS ? hosts->verbs : hosts->udp,
+	session->crew = crew_open(options, side, data_hosts_choose(hosts, options),
 				  side == SIDE_SERVER ? options->port : 0, error);
 	if (!session->crew)
 		return false;
 	crew_name_wildcards(session->crew, session->link->local_host);
-	return link_send(session->link, CONTROL_OFFER, crew_offer(session->crew), error);
+	session->crew->why_udp = session->why_udp ? session->why_udp : "";
+
+	json_t *offer = crew_offer(session->crew);
+
+	put_flag(offer, "is_auto", options->backend == UDG_BACKEND_AUTO);
+	put_text(offer, "why_udp", session->crew->why_udp);
+	return link_send(session->link, CONTROL_OFFER, offer, error);
 }
 
 /* Only a client is in a hurry: it cannot yet know that anyone is serving it. */
@@ -76,11 +94,15 @@ bool session_request(struct session *session, struct udg_error *error)
 	data_hosts_find(&hosts, options, session->link->local_host);
 	put_text(plan, "backend", udg_backend_name((enum udg_backend)options->backend));
 	put_flag(plan, "has_rdma", hosts.has_rdma);
+	put_flag(plan, "has_rails", options->rails != NULL);
+	put_flag(plan, "knows_paths", true);
 	if (options->command == COMMAND_BW)
 		put_count(plan, "interval_ns", session_interval_ns(session));
 	if (!link_send(session->link, CONTROL_PLAN, plan, error) || !await_offer(session, error))
 		return false;
-	options->backend = backend_named(get_text(session->peer_offer, "backend"));
+	if (!get_flag(session->peer_offer, "is_auto"))
+		options->backend = backend_named(get_text(session->peer_offer, "backend"));
+	session->why_udp = get_text(session->peer_offer, "why_udp");
 	return open_and_offer(session, &hosts, error);
 }
 
@@ -94,7 +116,7 @@ bool session_accept(struct session *session, const json_t *plan, struct udg_erro
 		return false;
 	session->peer_interval_ns = interval_ns ? larger(interval_ns, INTERVAL_MIN) : 0;
 	data_hosts_find(&hosts, options, session->link->local_host);
-	return agree_on_backend(options, &hosts, plan, error) &&
+	return agree_on_backend(session, &hosts, plan, error) &&
 	       open_and_offer(session, &hosts, error) && await_offer(session, error);
 }
 

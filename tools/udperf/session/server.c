@@ -84,19 +84,21 @@ static bool serve_client(int fd, int listener, const struct options *options, in
 	return asked;
 }
 
-/* A device that is named and will not open is better reported now than to the first client. */
+/* A device or rail that is named and will not open is better reported now than to the first client.
+ */
 static bool check_device(const struct options *options, struct udg_error *error)
 {
 	struct options trial = *options;
 	struct data_hosts hosts;
 
-	if (options->backend != UDG_BACKEND_VERBS)
+	if (options->backend != UDG_BACKEND_VERBS && !options->rails)
 		return true;
 	trial.threads = 1;
 	trial.fault = "";
 	trial.log = "off";
 	data_hosts_find(&hosts, &trial, "127.0.0.1");
-	struct crew *crew = crew_open(&trial, SIDE_SERVER, hosts.verbs, 0, error);
+	struct crew *crew =
+		crew_open(&trial, SIDE_SERVER, data_hosts_choose(&hosts, &trial), 0, error);
 
 	crew_free(crew);
 	return crew != NULL;

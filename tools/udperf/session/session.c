@@ -121,7 +121,9 @@ static bool take_message(struct run *run, const struct control_message *message)
 		run->interrupted = true;
 		run->board->stopping = true;
 	} else if (message->type == CONTROL_STAGE && run->peer_stage < STAGE_DRAIN) {
-		if (++run->peer_stage == STAGE_TRAFFIC)
+		if (++run->peer_stage == STAGE_CONNECT)
+			json_object_update(session->peer_offer, message->body);
+		else if (run->peer_stage == STAGE_TRAFFIC)
 			run->peer_flows = json_incref(json_object_get(message->body, "flows"));
 	} else if (message->type == CONTROL_RESULT && run->peer_stage == STAGE_DRAIN &&
 		   message->body) {
@@ -238,6 +240,13 @@ static bool listen_once(struct run *run, uint64_t wake_ns)
 	return going;
 }
 
+static json_t *stage_news(const struct crew *crew, enum stage stage)
+{
+	if (stage == STAGE_CONNECT)
+		return crew_offer_with_paths(crew);
+	return stage == STAGE_TRAFFIC ? json_pack("{so}", "flows", crew_flows(crew)) : NULL;
+}
+
 static bool finish_stage(struct run *run, enum stage stage)
 {
 	struct crew *crew = run->session->crew;
@@ -252,10 +261,7 @@ static bool finish_stage(struct run *run, enum stage stage)
 			return false;
 		if (finished && !announced) {
 			announced = true;
-			if (!tell(run, CONTROL_STAGE,
-				  stage == STAGE_TRAFFIC
-					  ? json_pack("{so}", "flows", crew_flows(crew))
-					  : NULL))
+			if (!tell(run, CONTROL_STAGE, stage_news(crew, stage)))
 				return false;
 		}
 		if (announced && run->peer_stage >= stage)
@@ -306,6 +312,17 @@ static json_t *combine(const struct session *session, const json_t *own, const j
 	return build(&session->options, is_client ? own : peer, is_client ? peer : own);
 }
 
+/* It waits until the two sides have met, so that it can name the path that they found. */
+static void print_heading(const struct session *session)
+{
+	json_t *offer = crew_offer_with_paths(session->crew);
+	json_t *heading = combine(session, offer, session->peer_offer, report_heading);
+
+	output_start(session->output, heading);
+	json_decref(heading);
+	json_decref(offer);
+}
+
 static bool start(struct run *run)
 {
 	struct session *session = run->session;
@@ -315,14 +332,8 @@ static bool start(struct run *run)
 
 	if (!write_metrics(run))
 		return false;
-	if (session->output && !session->finish_line) {
-		json_t *offer = crew_offer(session->crew);
-		json_t *heading = combine(session, offer, session->peer_offer, report_heading);
-
-		output_start(session->output, options, heading);
-		json_decref(heading);
-		json_decref(offer);
-	}
+	if (session->output)
+		session->output->options = *options;
 	run->now_ns = monotonic_ns();
 	run->limit_ns = NEVER;
 	/* A test of just the length allowed is not cut short by the time that it takes to start. */
@@ -344,6 +355,9 @@ bool session_run(struct session *session, json_t **report, struct udg_error *err
 		json_decref(run.peer_accounts);
 		return false;
 	}
+
+	if (session->output && !session->finish_line)
+		print_heading(session);
 
 	bool ran = run_traffic(&run);
 

@@ -8,6 +8,7 @@
  *	STAGE     <---------------> STAGE   once for each of connect, traffic and drain
  *	RESULT    <---------------> RESULT
  *
+ * The first STAGE repeats the offer, with the paths that were found.
  * PROGRESS, NOTICE and STOP may come between the offers and the results, and ERROR at any time.
  */
 #ifndef UDPERF_SESSION_SESSION_H
@@ -32,6 +33,7 @@ struct session {
 	/* From the handshake. */
 	struct crew *crew;
 	json_t *peer_offer;
+	const char *why_udp;	   /* if the two sides could not agree on verbs */
 	uint64_t peer_interval_ns; /* how often the client wants our progress; zero for never */
 };
 
