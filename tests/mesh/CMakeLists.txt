@@ -4,7 +4,7 @@ endif()
 
 foreach(part hosts verdict findings html)
   udgram_suite(udperf_${part} ${part}_test.c)
-  target_link_libraries(udperf_${part} PRIVATE udperf_parts)
+  target_link_libraries(udperf_${part} PRIVATE udperf_parts udgram_internal)
 endforeach()
 
 include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)

@@ -6,10 +6,10 @@
 
 #include "tools/udperf/control/channel.h"
 #include "tools/udperf/control/tcp.h"
+#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/mesh/report.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/interrupt.h"
-#include "tools/udperf/measure/paths.h"
 #include "tools/udperf/support/json.h"
 
 #define SPARE_CONNECTIONS 16

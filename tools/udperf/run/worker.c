@@ -55,6 +55,23 @@ static void notify(struct worker *worker, const struct udg_event *event)
 	board_notify(worker->board, notice);
 }
 
+static void take_unreachable(struct worker *worker, const struct udg_event *event)
+{
+	/* A receiver names its sender only to admit it, and that name may be behind a NAT. */
+	const bool is_needed = role_sends(worker->role) || worker->options->multicast ||
+			       event->peer != worker->target;
+
+	if (worker->target_ready)
+		notify(worker, event);
+	else if (event->error == -EMFILE)
+		worker_fail(worker, "out of file descriptors", event->message);
+	else if (is_needed)
+		worker_fail(worker,
+			    "control works but the data path does not (choose its network with "
+			    "--bind, -d or --backend)",
+			    event->message);
+}
+
 static void on_event(struct udg_endpoint *endpoint, const struct udg_event *event, void *user)
 {
 	struct worker *worker = user;
@@ -86,13 +103,7 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 		worker->target_ready |= event->peer == worker->target;
 		break;
 	case UDG_EVENT_PEER_UNREACHABLE:
-		if (worker->target_ready)
-			notify(worker, event);
-		else if (role_sends(worker->role) || worker->options->multicast)
-			worker_fail(worker,
-				    "control works but the data path does not (choose its "
-				    "network with --bind, -d or --backend)",
-				    event->message);
+		take_unreachable(worker, event);
 		break;
 	case UDG_EVENT_FLUSHED:
 		worker->flushing = false;

@@ -14,6 +14,7 @@
 /* Control may share a link with the data, so it must outlast the outages that a test is about. */
 #define SILENCE_PATIENCE (30 * SECOND)
 #define SILENCE_PATIENCE_INTERRUPTED (4 * SECOND)
+#define REASON_PATIENCE SECOND
 #define HEARTBEAT_PERIOD (5 * SECOND)
 #define OVERTIME (60 * SECOND) /* for a client that was told to stop */
 #define METRICS_PERIOD SECOND
@@ -345,12 +346,34 @@ static bool start(struct run *run)
 			  watched ? POSTING_PERIOD_FINE : POSTING_PERIOD_COARSE, run->error);
 }
 
+/* Both sides give up on a path at about the same time, and only the server may know the cause. */
+static void add_servers_reason(struct run *run)
+{
+	const uint64_t deadline_ns = monotonic_ns() + REASON_PATIENCE;
+	struct link *link = run->session->link;
+	struct control_message message;
+	struct udg_error theirs;
+	enum channel_status status;
+
+	if (link->side != SIDE_CLIENT || !board_failed(run->board, &theirs))
+		return;
+	while ((status = link_receive(link, deadline_ns, &message, &theirs)) == CHANNEL_MESSAGE &&
+	       monotonic_ns() < deadline_ns)
+		json_decref(message.body);
+	if (status == CHANNEL_MESSAGE)
+		json_decref(message.body);
+	if (status == CHANNEL_BROKEN)
+		string_append(run->error->message, sizeof(run->error->message), ". Also, %s",
+			      theirs.message);
+}
+
 bool session_run(struct session *session, json_t **report, struct udg_error *error)
 {
 	struct run run = { .session = session, .board = &session->crew->board, .error = error };
 
 	*report = NULL;
 	if (!start(&run) || !finish_stage(&run, STAGE_CONNECT)) {
+		add_servers_reason(&run);
 		json_decref(run.peer_flows);
 		json_decref(run.peer_accounts);
 		return false;
