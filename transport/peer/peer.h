@@ -95,6 +95,7 @@ struct peer {
 		struct peer *next_removed;
 	};
 	struct peer_streams streams;
+	struct list stranger; /* among the endpoint's strangers */
 };
 
 /* The body may remove `each`, and no other. */

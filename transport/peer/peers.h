@@ -73,6 +73,8 @@ struct peers {
 	struct timers timers;
 	struct peer *removed;
 	struct list other_names;
+	struct list strangers; /* first heard at the udp listener, oldest first; see roster.c */
+	uint32_t stranger_count;
 	uint32_t last_number; /* of a session or a stream */
 	uint32_t last_job;    /* the serial of a lookup or an address handle */
 	uint32_t lookups;     /* that are with helper threads */

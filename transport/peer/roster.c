@@ -10,6 +10,9 @@
 /* How far a stranger's packet may turn the eviction clock. A flood then costs little each. */
 #define EVICTION_STEPS 64u
 
+/* In a full table, strangers at the udp listener may take one place in this many from others. */
+#define STRANGER_SHARE 8u
+
 /* ---- Other names ------------------------------------------------------------------------ */
 
 /* A name whose record was merged into one that had a name already. Few endpoints have any. */
@@ -48,8 +51,15 @@ udg_peer_id roster_find_other_name(struct peers *peers, uint64_t key)
 
 /* ---- Removing --------------------------------------------------------------------------- */
 
+static void leave_strangers(struct peers *peers, struct peer *peer)
+{
+	peers->stranger_count -= list_is_linked(&peer->stranger);
+	list_remove(&peer->stranger);
+}
+
 static void detach(struct peers *peers, struct peer *peer)
 {
+	leave_strangers(peers, peer);
 	search_cancel(peers, peer);
 	timer_stop(&peers->timers, &peer->timer);
 	peer_remove_paths(peers, peer);
@@ -119,10 +129,28 @@ void peer_merge(struct peers *peers, struct peer *from, struct peer *to)
 
 /* ---- Adding ----------------------------------------------------------------------------- */
 
+/*
+ * Anyone can send to the udp listener, so those whom it has not admitted make room for each other.
+ * They keep a share, in which a newcomer has time to prove a path.
+ */
+static struct peer *surplus_stranger(struct peers *peers)
+{
+	while (peers->stranger_count > peers->table.limit / STRANGER_SHARE) {
+		struct peer *oldest = container_of(peers->strangers.next, struct peer, stranger);
+
+		leave_strangers(peers, oldest);
+		if (!oldest->named && !oldest->path && !oldest->streams.out)
+			return oldest;
+	}
+	return NULL;
+}
+
 static bool evict_one(struct peers *peers, uint32_t steps)
 {
-	struct peer *victim = peer_table_victim(&peers->table, steps);
+	struct peer *victim = surplus_stranger(peers);
 
+	if (!victim)
+		victim = peer_table_victim(&peers->table, steps);
 	if (!victim)
 		return false;
 	event_post(peers->context,
@@ -156,6 +184,7 @@ static int create(struct peers *peers, uint32_t eviction_steps, struct peer **cr
 	peer->pass = (uint32_t)random_draw(&peers->context->random) | 1;
 	peer_renew_session(peers, peer);
 	timer_init(&peer->timer);
+	list_init(&peer->stranger);
 	peers->context->stats.peers++;
 	*created = peer;
 	return 0;
@@ -181,5 +210,9 @@ struct peer *roster_add_heard(struct peers *peers, struct rail *rail,
 	}
 	path->is_trusted = true;
 	path->is_metered = peers->config.has_rdma && rail_is_udp(rail);
+	if (path->is_metered) {
+		list_append(&peers->strangers, &peer->stranger);
+		peers->stranger_count++;
+	}
 	return peer;
 }
