@@ -364,6 +364,17 @@ static void drop_other_rails(struct peers *peers, struct peer *peer, const struc
 			peer_remove_path(peers, peer, other);
 }
 
+/* A peer that is told of our refusal sends no messages, so this is the only chance to log it. */
+static void note_refusal(struct peers *peers, struct peer *peer, const struct path *path)
+{
+	const enum wire_refusal refusal = admission_refusal(peers, peer, path);
+	const bool may_prove_verbs =
+		peer->has_rdma && peer->clocks.waited_ms < peers->config.resolve_timeout_ms / 2;
+
+	if (refusal && !peer->path && !peer->named && !may_prove_verbs)
+		admission_refuse(peers, peer, refusal);
+}
+
 static void take_answer(struct peers *peers, struct peer *peer, struct path *path,
 			const struct wire_packet *packet, const struct wire_options *options)
 {
@@ -383,6 +394,7 @@ static void take_answer(struct peers *peers, struct peer *peer, struct path *pat
 	else if (is_believed && !epoch_is_newer(peer->epoch, packet->epoch))
 		rail_list_take(peers, peer, options, path);
 	contact_answered(peers, peer, path);
+	note_refusal(peers, peer, path);
 	if (is_probe)
 		probing_passed(peers, peer, path);
 	else
