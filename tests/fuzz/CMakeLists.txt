@@ -15,6 +15,7 @@ function(udgram_fuzzer name)
 endfunction()
 
 udgram_fuzzer(fault_spec)
+udgram_fuzzer(listener sim_model)
 udgram_fuzzer(packets sim_model)
 udgram_fuzzer(private_data)
 if(TARGET udperf_parts)

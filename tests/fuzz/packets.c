@@ -22,6 +22,8 @@ enum step {
 	STEP_CUT_OFF,
 	STEP_FORGET,
 	STEP_BREAK,
+	STEP_PIECES,
+	STEP_OPTIONS,
 	STEP_COUNT
 };
 
@@ -44,9 +46,8 @@ static uint8_t next_byte(struct script *script)
 }
 
 /* Flags, a change of length, a count, and that many pairs of an offset and the bits to flip. */
-static void forge(struct script *script, uint32_t kind)
+static void forge(struct script *script, struct sample sample)
 {
-	struct sample sample = *forger_sample(kind);
 	const uint8_t flags = next_byte(script);
 	const int length = (int)sample.length + (int8_t)next_byte(script) * (1 << (flags >> 6));
 
@@ -63,6 +64,81 @@ static void forge(struct script *script, uint32_t kind)
 	forger_send(script->victim, &sample);
 	if (!(flags & FORGE_NO_PAUSE))
 		world_run_for(20 * NS_PER_US);
+}
+
+/* Cuts a sample into pieces, as a peer does whose path has narrowed, and forges each. */
+static void forge_pieces(struct script *script, uint32_t kind)
+{
+	const struct sample whole = *forger_sample(kind);
+	struct wire_fragment cut = { .message = next_byte(script),
+				     .length = whole.length,
+				     .stride = WIRE_MIN_STRIDE + next_byte(script) };
+
+	for (uint32_t offset = 0; offset < whole.length; offset += cut.stride, cut.index++) {
+		struct sample piece = whole;
+		const uint8_t *end =
+			mempcpy(wire_put_fragment(piece.bytes + WIRE_HEADER_SIZE, &cut),
+				whole.bytes + offset, MIN(cut.stride, whole.length - offset));
+
+		piece.bytes[offsetof(struct wire_header, type)] = WIRE_PIECE;
+		piece.length = (uint32_t)(end - piece.bytes);
+		forge(script, piece);
+	}
+}
+
+/*
+ * Only an answer to the victim's own question is believed, and none can be made from an old one.
+ * So the peer's real greetings are altered on their way: the script's bytes follow their options.
+ */
+static struct {
+	void (*next_tap)(enum packet_stage stage, const struct packet *packet);
+	const struct script *script;
+	uint8_t bytes[UINT8_MAX];
+	uint8_t length;
+	struct sample altered;
+	struct sim_timer timer;
+} options;
+
+static void deliver_altered(struct sim_timer *timer)
+{
+	(void)timer;
+	forger_send(options.script->victim, &options.altered);
+}
+
+/* The copy overtakes the real one. */
+static void alter_greeting(enum packet_stage stage, const struct packet *packet)
+{
+	struct sample *sample = &options.altered;
+	struct wire_packet parsed;
+
+	options.next_tap(stage, packet);
+	if (!options.length || stage != PACKET_LEFT ||
+	    machine_at(&packet->source) != &options.script->peer->machine ||
+	    wire_parse(packet->data, packet->length, &parsed) != WIRE_VALID ||
+	    parsed.type != WIRE_HELLO_REPLY)
+		return;
+	sample->source = packet->source;
+	sample->destination = packet->destination;
+	sample->length = packet->length + options.length;
+	memcpy(mempcpy(sample->bytes, packet->data, packet->length), options.bytes, options.length);
+	options.length = 0;
+	sim_timer_hasten(&options.timer, world.now_ns);
+}
+
+static void watch_greetings(const struct script *script)
+{
+	options.script = script;
+	options.length = 0;
+	options.next_tap = fabric.tap;
+	fabric.tap = alter_greeting;
+	options.timer = (struct sim_timer){ .fire = deliver_altered };
+}
+
+static void add_options(struct script *script, uint8_t length)
+{
+	options.length = length;
+	for (uint32_t i = 0; i < length; i++)
+		options.bytes[i] = next_byte(script);
 }
 
 static void send_batch(struct node *from, struct node *to, uint8_t choice)
@@ -94,6 +170,12 @@ static void take_step(struct script *script, enum step step, uint8_t argument)
 		break;
 	case STEP_FORGET:
 		app_remove(app_name(script->victim->process->app, script->peer));
+		break;
+	case STEP_PIECES:
+		forge_pieces(script, argument % SAMPLE_KINDS);
+		break;
+	case STEP_OPTIONS:
+		add_options(script, argument);
 		break;
 	default:
 		fault_start(&script->victim->machine, argument & 1 ? FAULT_QP_ERROR : FAULT_STALL,
@@ -153,12 +235,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	script.victim = add_node();
 	script.peer = add_node();
 	get_acquainted(&script);
+	watch_greetings(&script);
 	expected_forgery = FORGERY_IMPERSONATION;
 	for (uint32_t steps = 0; steps < STEPS_MAX && script.next < script.end; steps++) {
 		const uint32_t step = next_byte(&script) % STEP_COUNT;
 
 		if (step < SAMPLE_KINDS)
-			forge(&script, step);
+			forge(&script, *forger_sample(step));
 		else
 			take_step(&script, (enum step)step, next_byte(&script));
 	}
