@@ -222,9 +222,10 @@ static struct reason find_reason(const struct peers *peers, const struct peer *p
 	} else {
 		(void)snprintf(reason.text, sizeof(reason.text), "%s",
 			       peer->paths && !was_greeted ? "our device has made no address handle"
-			       : peer->path ? "our greetings leave, and it does not answer"
-					    : "nothing answered; check that it is running, and that "
-					      "no firewall drops UDP to its port");
+			       : peer->path
+				       ? "our greetings leave, and it does not answer"
+				       : "nothing answered; check that it is running, and that "
+					 "no firewall drops UDP to its port");
 	}
 	return reason;
 }
