@@ -155,14 +155,49 @@ static void make_room_for_replies(struct udg_endpoint *endpoint, struct tx_ring 
 	tx_ring_reap(ring);
 }
 
+/*
+ * The short cut for a plain datagram that is no part of a run. With `posts` it is the last of its
+ * call, and nothing may wait ahead of it. After false nothing has happened.
+ */
+static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
+				     const struct udg_outgoing *message, bool posts)
+{
+	struct peer *peer = peer_table_get(&endpoint->peers.table, message->peer);
+
+	if (unlikely(message->iov_count || !message->data || !endpoint->sends_directly || !peer ||
+		     !peer->in_use || message->length > peer->max_message_size ||
+		     message->length + endpoint->peers.header_size > peer->mtu ||
+		     tx_scheduler_has_unreliable(peer) ||
+		     !tx_ring_takes_datagram(peer_ring(peer)) ||
+		     (posts && !tx_ring_is_clear(peer_ring(peer)))))
+		return false;
+	peer->tx_messages++;
+	peer->tx_bytes += message->length;
+	endpoint->context.stats.tx_messages++;
+	endpoint->context.stats.tx_bytes += message->length;
+	endpoint->context.stats.tx_packets++;
+	datagram_write_one(&endpoint->peers, peer, message, posts);
+	return true;
+}
+
+NOINLINE static bool hold_alone(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
+{
+	return message->flags <= UDG_SEND_MORE && send_alone(endpoint, message, false);
+}
+
 /* Takes the first message and maybe more. Returns how many, or the first one's error. */
 static inline int64_t send_some(struct udg_endpoint *endpoint, const struct udg_outgoing *messages,
 				size_t count)
 {
-	struct peer *peer = peer_table_get(&endpoint->peers.table, messages->peer);
+	struct peer *peer;
 	struct tx_scheduler *scheduler = &endpoint->messages.scheduler;
 	size_t sent = 0;
 
+	if ((count == 1 || messages[1].peer != messages->peer ||
+	     messages[1].length != messages->length) &&
+	    hold_alone(endpoint, messages))
+		return 1;
+	peer = peer_table_get(&endpoint->peers.table, messages->peer);
 	if (unlikely(!peer || !peer->mtu))
 		return send_checked(endpoint, peer, messages);
 	if (endpoint->in_turn && (peer_ring(peer)->stopped || !tx_room_for_data(peer_ring(peer))))
@@ -193,7 +228,7 @@ NOINLINE static int send_all(struct udg_endpoint *endpoint, const struct udg_out
 
 	/* A turn posts them itself, along with what its other callbacks have sent. */
 	if (!endpoint->in_turn) {
-		if (result < 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
+		if (result <= 0 || !(messages[taken - 1].flags & UDG_SEND_MORE)) {
 			if (tx_scheduler_has_work(&endpoint->messages.scheduler))
 				tx_scheduler_pump(&endpoint->messages.scheduler);
 			rails_post(&endpoint->rails);
@@ -203,32 +238,14 @@ NOINLINE static int send_all(struct udg_endpoint *endpoint, const struct udg_out
 	return taken ? (int)taken : (int)result;
 }
 
-/*
- * The short cut for a lone datagram from outside a turn, when nothing waits ahead of it.
- * After false nothing has happened, and the message is for send_all() to judge.
- */
-static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
+/* Tries to send and post a message from outside a turn, without send_all(). */
+static ALWAYS_INLINE bool post_alone(struct udg_endpoint *endpoint,
 				     const struct udg_outgoing *message)
 {
-	struct peer *peer;
-
-	if (message->flags || message->iov_count || !message->data || !endpoint ||
-	    !*endpoint->is_ours || endpoint->in_turn || !endpoint->sends_directly ||
-	    endpoint->context.closing || tx_scheduler_has_work(&endpoint->messages.scheduler))
+	if (message->flags || !endpoint || !*endpoint->is_ours || endpoint->in_turn ||
+	    endpoint->context.closing || tx_scheduler_has_work(&endpoint->messages.scheduler) ||
+	    !send_alone(endpoint, message, true))
 		return false;
-	peer = peer_table_get(&endpoint->peers.table, message->peer);
-	if (unlikely(!peer || !peer->in_use || message->length > peer->max_message_size ||
-		     message->length + endpoint->peers.header_size > peer->mtu ||
-		     tx_scheduler_has_unreliable(peer) || !tx_ring_takes_one(peer_ring(peer)) ||
-		     (peer_ring(peer)->receipts.entries &&
-		      !receipts_room(&peer_ring(peer)->receipts))))
-		return false;
-	peer->tx_messages++;
-	peer->tx_bytes += message->length;
-	endpoint->context.stats.tx_messages++;
-	endpoint->context.stats.tx_bytes += message->length;
-	endpoint->context.stats.tx_packets++;
-	datagram_send_one(&endpoint->peers, peer, message);
 	endpoint_kick(endpoint);
 	return true;
 }
@@ -252,14 +269,14 @@ NOINLINE static int send_one(struct udg_endpoint *endpoint, const struct udg_out
 
 int udg_send_message(struct udg_endpoint *endpoint, const struct udg_outgoing *message)
 {
-	return message && send_alone(endpoint, message) ? 0 : send_one(endpoint, message);
+	return message && post_alone(endpoint, message) ? 0 : send_one(endpoint, message);
 }
 
 /* Each call has its own struct, so that the short cut's can stay in registers. */
 int udg_send(struct udg_endpoint *endpoint, udg_peer_id peer, const void *data, size_t length,
 	     uint32_t flags)
 {
-	if (likely(send_alone(endpoint, &(struct udg_outgoing){ .peer = peer,
+	if (likely(post_alone(endpoint, &(struct udg_outgoing){ .peer = peer,
 								.data = data,
 								.length = length,
 								.flags = flags })))

@@ -13,9 +13,12 @@
 size_t datagram_write_run(const struct peers *peers, struct peer *peer,
 			  const struct udg_outgoing *messages, size_t count);
 
-/* Writes and posts one that fits `peer`. tx_ring_takes_one() holds, and any receipt has room. */
-static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, struct peer *peer,
-					    const struct udg_outgoing *message)
+/*
+ * Writes one that fits `peer`, whose ring takes it. With `posts` it is posted at once, and the ring
+ * must be clear.
+ */
+static ALWAYS_INLINE void datagram_write_one(const struct peers *peers, struct peer *peer,
+					     const struct udg_outgoing *message, bool posts)
 {
 	struct tx_ring *ring = peer_ring(peer);
 	const uint32_t length = (uint32_t)message->length;
@@ -30,7 +33,14 @@ static ALWAYS_INLINE void datagram_send_one(const struct peers *peers, struct pe
 	memcpy(out, &peers->header, offsetof(struct wire_header, destination));
 	memcpy(out + offsetof(struct wire_header, destination), &destination, sizeof(destination));
 	copy_bytes(out + peers->header_size, message->data, length);
-	tx_ring_post_one(ring, &peer->path->ah->device, peers->header_size + length, is_awaited);
+	if (posts) {
+		tx_ring_post_one(ring, &peer->path->ah->device, peers->header_size + length,
+				 is_awaited);
+		return;
+	}
+	tx_ring_push_plain(ring, &peer->path->ah->device, peers->header_size + length,
+			   ring->base_flags);
+	ring->wants_signal |= is_awaited;
 }
 
 #endif

@@ -482,8 +482,11 @@ struct tx_message *tx_message_wrap(struct tx_message *tx, const struct peer *pee
 		end = copy_bytes(end, pieces[i].data, pieces[i].length);
 	wrapped = tx_message_create_packet(
 		tx->pool, tx->peer,
-		&(struct unsent_packet){
-			.bytes = bytes, .length = (uint32_t)(end - bytes), .owner = &tx->owner });
+		&(struct unsent_packet){ .bytes = bytes, .length = (uint32_t)(end - bytes) });
+	if (wrapped) {
+		wrapped->parent = &tx->owner;
+		wrapped->count = 0;
+	}
 	tx->pool->peers->context->stats.tx_packets++;
 	tx->in_ring += wrapped != NULL;
 	if (!wrapped && !tx->is_reliable)

@@ -15,12 +15,9 @@ target_include_directories(udgram_objects_usage INTERFACE . transport/include
 target_link_libraries(udgram_objects_usage INTERFACE
   udgram::rdmacm udgram::ibverbs Threads::Threads ${CMAKE_DL_LIBS})
 
-# Pairing up neighbouring fields in vector registers costs the send path more than it saves. Its
-# loops are unrolled from here, since gcc 12 forgets an unroll pragma at link time.
+# Pairing up neighbouring fields in vector registers costs the send path more than it saves.
 set_property(SOURCE transport/endpoint/send.c transport/message/datagram.c
   APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
-set_property(SOURCE transport/message/datagram.c transport/device/udp/transmit.c
-  transport/device/verbs/sender.c APPEND PROPERTY COMPILE_OPTIONS -funroll-loops)
 
 function(udgram_compile_library target)
   target_sources(${target} PRIVATE ${library_sources})

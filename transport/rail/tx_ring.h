@@ -202,11 +202,33 @@ static inline void tx_ring_record(struct tx_ring *ring, enum udg_flight_kind kin
 						       .kind = kind });
 }
 
-/* Whether tx_ring_post_one() may be used: there is room for data, and nothing waits. */
-static inline bool tx_ring_takes_one(const struct tx_ring *ring)
+static inline bool tx_ring_takes_datagram(const struct tx_ring *ring)
 {
-	return !(ring->stopped | ring->paused) && !ring->trouble && ring->posted == ring->head &&
-	       tx_outstanding(ring) + TX_RESERVED_FOR_PROBE + TX_RESERVED_FOR_CONTROL < ring->depth;
+	return !(ring->stopped | ring->paused) &&
+	       tx_outstanding(ring) + TX_RESERVED_FOR_PROBE + TX_RESERVED_FOR_CONTROL <
+		       ring->depth &&
+	       (likely(!ring->receipts.entries) || receipts_room(&ring->receipts));
+}
+
+/* tx_ring_push() for a plain datagram of `length` bytes. */
+static ALWAYS_INLINE struct tx_desc *tx_ring_push_plain(struct tx_ring *ring,
+							const struct device_path *path,
+							uint32_t length, uint32_t flags)
+{
+	struct tx_desc *desc = tx_desc_at(ring, ring->head++);
+
+	desc->path = path;
+	desc->data = ring->write;
+	desc->length = length;
+	desc->flags = flags;
+	tx_advance_write(ring, ring->write + align_up(length, ring->alignment));
+	return desc;
+}
+
+/* Whether nothing waits to be posted, and nothing forbids it. */
+static inline bool tx_ring_is_clear(const struct tx_ring *ring)
+{
+	return !ring->trouble && ring->posted == ring->head;
 }
 
 /* The device has refused the oldest packet that waits. */
@@ -214,7 +236,7 @@ void tx_ring_refused(struct tx_ring *ring, int error);
 
 /*
  * tx_ring_push() and tx_ring_post() in one, for the plain datagram that has been written at
- * ring->write.
+ * ring->write. The ring is clear.
  */
 static ALWAYS_INLINE void tx_ring_post_one(struct tx_ring *ring, const struct device_path *path,
 					   uint32_t length, bool is_awaited)
@@ -223,19 +245,13 @@ static ALWAYS_INLINE void tx_ring_post_one(struct tx_ring *ring, const struct de
 	struct device *device = ring->store->domain->device;
 	const uint64_t send = ring->head;
 	const uint64_t outstanding = send + 1 - ring->tail;
-	struct tx_desc *desc = tx_desc_at(ring, send);
+	/* A device that needs every send signalled has an interval of one. */
+	const bool is_signalled = is_awaited || outstanding == 1 ||
+				  send + 1 - ring->signalled_end >= ring->signal_interval;
+	const struct tx_desc *desc =
+		tx_ring_push_plain(ring, path, length, is_signalled ? TX_SIGNALLED : 0);
 	int error;
 
-	desc->path = path;
-	desc->data = ring->write;
-	desc->length = length;
-	/* A device that needs every send signalled has an interval of one. */
-	desc->flags = 0;
-	if (is_awaited || outstanding == 1 ||
-	    send + 1 - ring->signalled_end >= ring->signal_interval)
-		desc->flags = TX_SIGNALLED;
-	tx_advance_write(ring, ring->write + align_up(length, ring->alignment));
-	ring->head = send + 1;
 	if (unlikely(outstanding > stats->max_tx_outstanding))
 		stats->max_tx_outstanding = outstanding;
 	if (unlikely(!device->ops->post_send(

@@ -150,6 +150,14 @@ TEST(stall_report_shows_the_owner_bit_on_either_path)
 	}
 }
 
+TEST(report_says_so_where_the_provider_cannot_show_the_rings)
+{
+	const struct udg_report report = { .size = sizeof(report), .cause = UDG_CAUSE_STALL };
+
+	CHECK(says(&report, UDG_FORMAT_TEXT, "the provider cannot show who owns the CQE"));
+	CHECK(says(&report, UDG_FORMAT_JSON, "\"adapter\": {\"finding\": \"cannot-show\"}"));
+}
+
 TEST(send_error_drops_the_direct_path_for_good_and_says_so)
 {
 	node_open(0);

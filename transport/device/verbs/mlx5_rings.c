@@ -60,6 +60,11 @@ void mlx5_rings_open(struct mlx5_rings *rings, struct ibv_qp *qp)
 					  .blueflame_size = view.bf.size };
 }
 
+void mlx5_rings_close(struct mlx5_rings *rings)
+{
+	free(rings->send.posted);
+}
+
 /* The provider has linked the WQEs from zero to `tail`, whose number is a power of two. */
 static bool take_receives(mlx5_open_fn *open, struct ibv_srq *srq, struct receive_ring *ring)
 {

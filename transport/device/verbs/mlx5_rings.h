@@ -80,6 +80,7 @@ struct mlx5_rings {
  * send CQ at RESET, so whoever resets the QP must.
  */
 void mlx5_rings_open(struct mlx5_rings *rings, struct ibv_qp *qp);
+void mlx5_rings_close(struct mlx5_rings *rings);
 
 /* Takes a new QP's rings over for the direct path. After false they are still the provider's. */
 bool mlx5_rings_take(struct mlx5_rings *rings, struct receive_ring *receives, struct ibv_qp *qp);

@@ -305,7 +305,7 @@ int verbs_queues_destroy(struct verbs_queues *queues)
 		ibv_dealloc_pd(queues->parent_domain);
 	if (queues->thread_domain)
 		ibv_dealloc_td(queues->thread_domain);
-	free(queues->rings.send.posted);
+	mlx5_rings_close(&queues->rings);
 	srq_put(queues->srq);
 	*queues = (struct verbs_queues){ 0 };
 	return 0;
