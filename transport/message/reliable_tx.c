@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "transport/peer/contact.h"
+#include "transport/peer/paths.h"
 
 /* A packet is lost once this many later transmissions have overtaken it. */
 #define REORDER_TOLERANCE 3u
@@ -263,7 +264,8 @@ void reliable_tx_reroute(struct tx_channel *channel)
  */
 void reliable_tx_timeout(struct tx_channel *channel)
 {
-	const struct peers *peers = channel->pool->peers;
+	struct peers *peers = channel->pool->peers;
+	const uint64_t peer_timeout_ns = NS_PER_MS * peers->config.peer_timeout_ms;
 	struct window *window = &channel->window;
 
 	if (span(channel) == 0)
@@ -286,13 +288,15 @@ void reliable_tx_timeout(struct tx_channel *channel)
 		if (++window->timeouts == 2)
 			congestion_back_off(congestion_of(channel));
 		if (window->timeouts >= 2)
-			contact_suspect(channel->pool->peers, channel->peer);
+			contact_suspect(peers, channel->peer);
 	}
-	if (window->unacknowledged_ns >=
-	    NS_PER_MS * BLACK_HOLE_TIMEOUTS * peers->config.peer_timeout_ms)
+	if (window->unacknowledged_ns >= BLACK_HOLE_TIMEOUTS * peer_timeout_ns) {
 		reliable_tx_abort(channel, -ETIMEDOUT);
-	else
-		restart_timer(channel);
+		return;
+	}
+	if (window->unacknowledged_ns >= peer_timeout_ns && window->timeouts >= 2)
+		peer_try_another_path(peers, channel->peer);
+	restart_timer(channel);
 }
 
 /* ---- Acknowledgements ------------------------------------------------------------------- */

@@ -151,6 +151,17 @@ static uint8_t *write_packet(const struct peers *peers, struct peer *peer, const
 	}
 }
 
+/* Once a reply could not be afforded, credit is saved for it. Our greetings would use it all. */
+static bool spend_credit(struct path *path, enum path_owed kind, size_t length)
+{
+	if (kind == PATH_OWES_REPLY)
+		path->saves_for_reply = length > path->credit;
+	if (length > path->credit || path->saves_for_reply)
+		return false;
+	path->credit = (uint16_t)(path->credit - length);
+	return true;
+}
+
 /* Our own greeting goes first, so that a new peer answers it before it sends any data. */
 static void send_one(struct peers *peers, struct path *path)
 {
@@ -167,11 +178,8 @@ static void send_one(struct peers *peers, struct path *path)
 		return;
 	}
 	control_forgive(peers, path, kind);
-	if (path->is_metered) {
-		if (end - ring->write > path->credit)
-			return;
-		path->credit = (uint16_t)(path->credit - (end - ring->write));
-	}
+	if (path->is_metered && !spend_credit(path, kind, (size_t)(end - ring->write)))
+		return;
 	if (kind == PATH_OWES_HELLO) {
 		path->hello_end = (uint32_t)ring->head + 1;
 		path->asked_at_us = peers_now_us(peers);

@@ -18,6 +18,14 @@ PRINTF_LIKE(1, 2) static struct path_text words(const char *format, ...)
 	return result;
 }
 
+static struct path_text port_text(const struct fabric_address *place)
+{
+	const union netaddr address = netaddr_from_bytes(place->gid, 0);
+
+	return place->lid ? words("LID %u", place->lid)
+			  : words("%s", netaddr_host_text(&address).text);
+}
+
 struct path_text path_remote_text(const struct path *path)
 {
 	const struct fabric_address *place = &path->route.address;
@@ -25,9 +33,7 @@ struct path_text path_remote_text(const struct path *path)
 
 	if (path_is_udp(path))
 		return words("%s", netaddr_text(&address).text);
-	if (place->lid)
-		return words("LID %u QPN 0x%x", place->lid, place->qpn);
-	return words("%s QPN 0x%x", netaddr_host_text(&address).text, place->qpn);
+	return words("%s QPN 0x%x", port_text(place).text, place->qpn);
 }
 
 struct path_text path_text(const struct path *path)
@@ -39,7 +45,8 @@ struct path_text path_text(const struct path *path)
 	if (path_is_udp(path))
 		return words("udp (from %s to %s)", netaddr_host_text(&identity->bound).text,
 			     path_remote_text(path).text);
-	return words("verbs (%s port %u)", identity->name, identity->device_port);
+	return words("verbs (%s port %u) to %s", identity->name, identity->device_port,
+		     port_text(&path->route.address).text);
 }
 
 struct path_text path_trouble_text(const struct peers *peers, const struct peer *peer,

@@ -60,17 +60,16 @@ struct path {
 	uint8_t state;	  /* enum path_state */
 	uint8_t owed;	  /* enum path_owed */
 	uint8_t repeats;  /* of the greeting that `reply_token` came in */
-	/* It comes from the peer's name, or its first packet, so whoever answers there is the peer.
-	 */
+	/* It comes from the peer's name or first packet, so whoever answers there is the peer. */
 	bool is_trusted : 1;
 	bool was_proven : 1;
 	bool was_listed : 1;
 	bool was_reported_down : 1;
 	bool has_shown_pass : 1;
 	bool has_answered : 1; /* since the last round */
-	/* Anyone could have forged the packet that it came from, so it gets no more than it sent.
-	 */
+	/* Anyone could have forged the packet that made it, so it gets no more than it sent. */
 	bool is_metered : 1;
+	bool saves_for_reply : 1;
 	bool has_raised_alarm : 1; /* about the job that is making its handle */
 	bool ah_is_stale : 1;	   /* it may still be used, until a new one has been made */
 };

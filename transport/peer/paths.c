@@ -148,6 +148,16 @@ void peer_path_failed(struct peers *peers, struct peer *peer, struct path *path,
 			"no longer answers over %s", path_text(path).text);
 }
 
+void peer_try_another_path(struct peers *peers, struct peer *peer)
+{
+	peer_for_each_path(path, peer)
+		if (path != peer->path && path->state == PATH_UP && !path->misses &&
+		    could_carry(peers, peer, path) && rail_is_working(path->rail)) {
+			peer_path_failed(peers, peer, peer->path, PATH_SUSPECT);
+			return;
+		}
+}
+
 void peer_path_proven(struct peers *peers, struct peer *peer, struct path *path)
 {
 	if (path->state != PATH_UP)
@@ -223,6 +233,8 @@ static void report_move(struct peers *peers, struct peer *peer, const struct pat
 
 	/* A sender that the old ring had refused would otherwise wait for that ring. */
 	peers->context->writable_due |= before->rail->ring.stopped;
+	if (peers->context->closing)
+		return; /* the rails stop one after another */
 	if (before->rail == path->rail &&
 	    fabric_same_port(&before->route.address, &path->route.address))
 		return; /* it only has a new QPN */

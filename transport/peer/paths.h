@@ -37,6 +37,10 @@ void peer_move_paths(struct peers *peers, struct peer *from, struct peer *to);
 /* Whether it has a path, other than the one in use, that has been proven and could be used. */
 bool peer_has_standby(const struct peers *peers, const struct peer *peer);
 
+/* The path in use delivers no data, whatever becomes of its greetings. Leaves it if another works.
+ */
+void peer_try_another_path(struct peers *peers, struct peer *peer);
+
 /* Takes note that a path has failed, and tells the application if it has another. */
 void peer_path_failed(struct peers *peers, struct peer *peer, struct path *path,
 		      enum path_state state);
