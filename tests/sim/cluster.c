@@ -1,5 +1,7 @@
 #include "tests/sim/cluster.h"
 
+#include <stdio.h>
+
 const struct quirks usual_quirks = {
 	.mtu = 512,
 	.max_parts = DEVICE_GATHER_MAX,
@@ -41,6 +43,30 @@ struct node *cluster_add(const struct quirks *quirks)
 		.receive_pool_bytes = 256 * KIB,
 	};
 	return node;
+}
+
+void cluster_add_rails(struct node *node, uint32_t rails, const struct quirks *second,
+		       const struct quirks *socket)
+{
+	enum { ROOM = 128 };
+	struct machine *host = &node->machine;
+	char *list = world_alloc(ROOM);
+	size_t used = 0;
+
+	if (rails & RAILS_SECOND_PORT)
+		fabric_add_port(host, host->kind, 1, second);
+	if (rails & RAILS_WITH_UDP && host->kind != FABRIC_SOCKETS)
+		fabric_add_port(host, FABRIC_SOCKETS, 0, socket);
+	for_each_port(port, host) {
+		const union netaddr name = machine_name(port, 0);
+
+		if (port->kind == FABRIC_SOCKETS)
+			used += (size_t)snprintf(list + used, ROOM - used, "%s,", netaddr_host_text(&name).text);
+		else
+			used += (size_t)snprintf(list + used, ROOM - used, "sim%u:%u,", host->index, port->network + 1);
+	}
+	if (rails & (RAILS_LISTED | RAILS_SECOND_PORT))
+		node->config.rails = list;
 }
 
 static const struct process *first_unsettled(void)

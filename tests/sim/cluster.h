@@ -17,6 +17,17 @@ void cluster_end(void);
 /* A node with small pools and the default time-outs. Change what you need, then app_start(). */
 struct node *cluster_add(const struct quirks *quirks);
 
+/* What a node has beside its first port, which is of the fabric's kind. */
+enum node_rails {
+	RAILS_WITH_UDP = 1 << 0,    /* a socket on its first address */
+	RAILS_SECOND_PORT = 1 << 1, /* of the same kind, on the second network */
+	RAILS_LISTED = 1 << 2	    /* the `rails` setting names them; a second port implies it */
+};
+
+/* Before app_start(). The quirks are the second port's and the socket's. */
+void cluster_add_rails(struct node *node, uint32_t rails, const struct quirks *second,
+		       const struct quirks *socket);
+
 static inline struct node *cluster_node(uint32_t index)
 {
 	return container_of(fabric.machines[index], struct node, machine);

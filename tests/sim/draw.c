@@ -92,6 +92,16 @@ struct node *draw_node(uint32_t stall_timeout_ms, bool raw)
 	return node;
 }
 
+void draw_rails(struct node *node, uint32_t rails)
+{
+	const struct quirks second = draw_quirks();
+	const struct quirks socket = draw_quirks();
+
+	cluster_add_rails(node, rails, &second, &socket);
+	for_each_port(port, &node->machine)
+		port->slow_packet_ns = node->machine.slow_packet_ns;
+}
+
 struct batch draw_batch(const struct flow *flow)
 {
 	const struct process *sender = flow->sender;

@@ -68,6 +68,8 @@ static void print_tally(const struct tally *tally)
 	printf("%" PRIu64 " resumes, %" PRIu64 " resets, %" PRIu64 " rebuilds, %" PRIu64
 	       " reopens\n",
 	       tally->resumes, tally->resets, tally->rebuilds, tally->reopens);
+	printf("%" PRIu64 " moves to another path, %" PRIu64 " changes of MTU\n", tally->path_moves,
+	       tally->mtu_changes);
 }
 
 static int run_range(const char *program, uint64_t first, uint64_t count)

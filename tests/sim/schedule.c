@@ -16,6 +16,8 @@ struct schedule {
 	bool stops;
 	bool multicast;
 	bool raw;
+	uint32_t rails;	    /* a set of enum node_rails */
+	bool spares_a_rail; /* so that no peer may ever be lost */
 };
 
 static struct node *any_node(void)
@@ -30,6 +32,16 @@ static struct node *another_node(const struct node *node)
 	return cluster_node((node->machine.index + random_in(1, count - 1)) % count);
 }
 
+static struct machine *any_port(struct node *node)
+{
+	struct machine *port;
+
+	do
+		port = node->machine.ports[random_in(0, node->machine.port_count - 1)];
+	while (port->is_spared);
+	return port;
+}
+
 static void strike(const struct schedule *schedule, struct node *node)
 {
 	uint64_t duration_ns = random_scale(schedule->timeout_ns / 16, 12 * schedule->timeout_ns);
@@ -38,13 +50,15 @@ static void strike(const struct schedule *schedule, struct node *node)
 	do
 		fault = (enum fault)random_in(0, FAULT_COUNT - 1);
 	while (!(schedule->faults & 1u << fault));
-	if (fault < FAULT_QP_ERROR && chance(60))
+	if (schedule->spares_a_rail && fault == FAULT_FIRMWARE_HANG)
+		return;
+	if ((fault < FAULT_QP_ERROR || schedule->spares_a_rail) && chance(60))
 		duration_ns = FOR_GOOD;
 	else if ((fault == FAULT_ADDRESS_CHANGE || fault == FAULT_PKEY_CHANGE) && chance(50))
 		duration_ns = 0;
-	fault_start(&node->machine, fault, duration_ns);
+	fault_start(any_port(node), fault, duration_ns);
 	if (chance(15))
-		fault_start(&another_node(node)->machine, fault, duration_ns);
+		fault_start(any_port(another_node(node)), fault, duration_ns);
 }
 
 static void make_trouble(const struct schedule *schedule, struct node *node)
@@ -69,7 +83,7 @@ static void make_trouble(const struct schedule *schedule, struct node *node)
 static void use_endpoint(const struct schedule *schedule, struct app *app)
 {
 	struct node *node = app->process->node;
-	struct node *target = chance(4) ? node : another_node(node);
+	struct node *target = chance(4) && !schedule->spares_a_rail ? node : another_node(node);
 	const uint32_t action = random_in(0, 99);
 	struct flow *flow = schedule->multicast && chance(25) ? app_join(app, chance(50))
 							      : app_name(app, target);
@@ -115,11 +129,12 @@ static void heal(const struct schedule *schedule)
 
 		node->habits = (struct habits){ 0 };
 		for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
-			if (fault >= FAULT_QP_ERROR)
-				fault_end(&node->machine, fault);
+			for_each_port(port, &node->machine) if (fault >= FAULT_QP_ERROR)
+				fault_end(port, fault);
 		while (node->process && !process_can_act(node->process))
 			world_run_for(schedule->timeout_ns);
-		if (node->process && node->port != SERVICE_PORT)
+		if (node->process && (node->port != SERVICE_PORT ||
+				      node->process->info.rail_count < node->machine.port_count))
 			process_close(node->process);
 		node->port = SERVICE_PORT;
 		if (!node->process)
@@ -133,7 +148,10 @@ static void heal(const struct schedule *schedule)
 /* With no shared receive queue, parked queues can have every slot until they are destroyed. */
 static bool may_be_deaf(const struct process *process)
 {
-	return process->node->machine.counts.parked && !process->info.shared_receive_queue;
+	for_each_port(port,
+		      &process->node->machine) if (port->counts.parked &&
+						   !port->quirks.shared_receive_queue) return true;
+	return false;
 }
 
 /* Sends until one message gets through, for long enough to find out each stale thing in turn. */
@@ -188,7 +206,16 @@ static void prove_traffic(const struct schedule *schedule)
 static bool nothing_is_parked(void)
 {
 	for (uint32_t i = 0; i < fabric.machine_count; i++)
-		if (fabric.machines[i]->counts.parked || fabric.machines[i]->counts.open_nics != 1)
+		for_each_port(port,
+			      fabric.machines[i]) if (port->counts.parked ||
+						      port->counts.open_nics != 1) return false;
+	return true;
+}
+
+static bool helpers_are_idle(void)
+{
+	for (uint32_t i = 0; i < fabric.machine_count; i++)
+		if (sim_timer_is_running(&cluster_node(i)->process->lanes[JOB_LANE_TEARDOWN].timer))
 			return false;
 	return true;
 }
@@ -209,6 +236,8 @@ static void prove_rest(const struct schedule *schedule)
 
 	RUN_UNTIL(nothing_is_parked(), 8 * SETTLE_LIMIT_NS);
 	world_run_for(200 * schedule->timeout_ns + 4 * TEARDOWN_LIMIT_NS);
+	RUN_UNTIL(helpers_are_idle(), 8 * SETTLE_LIMIT_NS);
+	world_run_for(NS_PER_S);
 	turns = total_turns();
 	world_run_for(600 * NS_PER_S);
 	REQUIRE(total_turns() == turns, "the idle cluster took %llu turns in ten minutes",
@@ -235,6 +264,49 @@ static void add_to_tally(struct tally *tally, const struct process *process)
 	tally->rebuilds += stats.rebuilds;
 	tally->reopens += stats.reopens;
 	tally->peer_silences += stats.peer_silences;
+	tally->path_moves += stats.path_moves;
+	tally->mtu_changes += stats.mtu_changes;
+}
+
+static void add_node(const struct schedule *schedule, uint32_t stall_timeout_ms)
+{
+	struct node *node = draw_node(stall_timeout_ms, schedule->raw);
+	uint32_t rails = schedule->rails;
+
+	if (schedule->spares_a_rail) {
+		node->config.fault = NULL;
+		node->config.max_peers = 32;
+		node->habits =
+			(struct habits){ .reply = node->habits.reply, .hold = node->habits.hold };
+	} else if (chance(20)) {
+		rails &= ~(uint32_t)RAILS_SECOND_PORT;
+	}
+	if (rails & RAILS_WITH_UDP && !schedule->multicast)
+		node->machine.quirks.has_no_rdma_cm = chance(30);
+	/* A node with no RDMA device is a stranger to all but those that list udp as a rail. */
+	if (rails & RAILS_WITH_UDP && rails & RAILS_LISTED && !schedule->multicast &&
+	    !schedule->spares_a_rail && chance(20))
+		node->machine.kind = FABRIC_SOCKETS;
+	draw_rails(node, rails);
+	app_start(node);
+}
+
+/* Every pair talks for a while, so that it knows all of its paths. Then one rail is spared. */
+static void spare_a_rail(const struct schedule *schedule)
+{
+	const uint32_t rail = random_in(0, fabric.machines[0]->port_count - 1);
+
+	for (uint32_t round = 0; round < 8; round++) {
+		for (uint32_t i = 0; i < fabric.machine_count; i++)
+			for (uint32_t j = 0; j < fabric.machine_count; j++)
+				if (i != j)
+					app_send(app_name(cluster_node(i)->process->app,
+							  cluster_node(j)),
+						 (struct batch){ .count = 1, .length = 32 });
+		world_run_for(2 * schedule->timeout_ns);
+	}
+	for (uint32_t i = 0; i < fabric.machine_count; i++)
+		fabric.machines[i]->ports[rail]->is_spared = true;
 }
 
 static void draw_schedule(struct schedule *schedule)
@@ -257,8 +329,18 @@ static void draw_schedule(struct schedule *schedule)
 	fabric.duplication_percent = (uint32_t)random_scale(2, 50);
 	fabric.reordering_percent = (uint32_t)random_scale(5, 80);
 	fabric.delay_ns = random_scale(20 * NS_PER_US, 4 * schedule->timeout_ns);
+	fabric.narrow_mtu = random_in(DEVICE_MTU_MIN, 2 * DEVICE_MTU_MIN + 100);
+	fabric.networks_are_joined = chance(40);
+	schedule->rails = schedule->raw || chance(35) ? 0 : random_in(1, 7);
+	if (fabric.kind == FABRIC_SOCKETS)
+		schedule->rails &= ~(uint32_t)RAILS_WITH_UDP;
+	schedule->spares_a_rail = schedule->rails & ~(uint32_t)RAILS_LISTED && chance(45);
+	if (schedule->spares_a_rail)
+		schedule->restarts = schedule->stops = schedule->multicast = false;
 	for (uint32_t count = random_in(2, NODES_MAX); count > 0; count--)
-		app_start(draw_node(stall_timeout_ms, schedule->raw));
+		add_node(schedule, stall_timeout_ms);
+	if (schedule->spares_a_rail)
+		spare_a_rail(schedule);
 }
 
 void schedule_run(uint64_t seed, struct tally *tally)
@@ -269,6 +351,9 @@ void schedule_run(uint64_t seed, struct tally *tally)
 	draw_schedule(&schedule);
 	sim_timer_start(&schedule.timer, world.now_ns);
 	RUN_UNTIL(schedule.actions_left == 0, SETTLE_LIMIT_NS);
+	/* With a rail spared, reliable messages arrive even if no other ever works again. */
+	if (schedule.spares_a_rail)
+		RUN_UNTIL(ledger_has_all_reliable(), SETTLE_LIMIT_NS);
 	/* Some runs close in the thick of it. */
 	if (chance(90)) {
 		heal(&schedule);

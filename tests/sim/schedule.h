@@ -17,6 +17,8 @@ struct tally {
 	uint64_t rebuilds;
 	uint64_t reopens;
 	uint64_t peer_silences;
+	uint64_t path_moves;
+	uint64_t mtu_changes;
 };
 
 /* Returns only if every promise was kept. */

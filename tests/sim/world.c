@@ -159,11 +159,11 @@ static double elapsed_ms(void)
 	return (double)(world.now_ns - START_NS) / (double)NS_PER_MS;
 }
 
-void world_trace(uint32_t machine, const char *format, ...)
+void world_trace(uint32_t machine, char kind, uint32_t network, const char *format, ...)
 {
 	va_list args;
 
-	fprintf(stderr, "%12.4f [%u] ", elapsed_ms(), machine);
+	fprintf(stderr, "%12.4f [%u %c%u] ", elapsed_ms(), machine, kind, network);
 	va_start(args, format);
 	vfprintf(stderr, format, args);
 	va_end(args);

@@ -8,6 +8,7 @@
 
 #define LID_STRIDE (MACHINES_MAX + 1) /* a machine's LIDs are all equal modulo this */
 #define LID_UNICAST_END 0xc000u
+#define NETWORK_STRIDE 512u /* hosts with a second network are few */
 #define GROUP_PORT 7100
 
 struct flight {
@@ -31,6 +32,7 @@ void fabric_begin(enum fabric_kind kind)
 		.duplication_percent = 5,
 		.reordering_percent = 10,
 		.delay_ns = NS_PER_MS,
+		.narrow_mtu = 300,
 	};
 	list_init(&flights);
 }
@@ -42,14 +44,46 @@ void fabric_end(void)
 	list_init(&flights);
 }
 
+static uint32_t number_of(const struct machine *machine)
+{
+	return machine->index + 1 + machine->network * NETWORK_STRIDE;
+}
+
+static void add_port(struct machine *host, struct machine *port, const struct quirks *quirks)
+{
+	REQUIRE(host->port_count < PORTS_MAX, "too many ports");
+	port->index = host->index;
+	port->host = host;
+	port->interrupt = host->interrupt;
+	port->quirks = *quirks;
+	port->lid = (uint16_t)number_of(port);
+	list_init(&port->nics);
+	host->ports[host->port_count++] = port;
+}
+
 void fabric_attach(struct machine *machine, const struct quirks *quirks)
 {
 	REQUIRE(fabric.machine_count < MACHINES_MAX, "too many machines");
 	machine->index = fabric.machine_count;
-	machine->quirks = *quirks;
-	machine->lid = (uint16_t)(machine->index + 1);
-	list_init(&machine->nics);
+	machine->kind = fabric.kind;
+	add_port(machine, machine, quirks);
 	fabric.machines[fabric.machine_count++] = machine;
+}
+
+struct machine *fabric_add_port(struct machine *host, enum fabric_kind kind, uint32_t network,
+				const struct quirks *quirks)
+{
+	struct machine *port = world_alloc(sizeof(*port));
+
+	port->kind = kind;
+	port->network = network;
+	add_port(host, port, quirks);
+	return port;
+}
+
+bool machines_share_network(const struct machine *a, const struct machine *b)
+{
+	return a->kind == b->kind && (a->network == b->network || fabric.networks_are_joined);
 }
 
 bool machine_is_connected(const struct machine *machine)
@@ -77,7 +111,7 @@ static union netaddr numbered_name(bool group, uint32_t number, uint16_t port)
 
 union netaddr machine_name(const struct machine *machine, uint16_t port)
 {
-	return numbered_name(false, machine->index + 1, port);
+	return numbered_name(false, number_of(machine), port);
 }
 
 union netaddr fabric_group_name(uint8_t group)
@@ -90,9 +124,11 @@ struct fabric_address machine_address(const struct machine *machine, uint32_t qp
 	struct fabric_address address = { .qpn = qpn, .flags = FABRIC_HAS_GID };
 	const union netaddr name = machine_name(machine, 0);
 
-	if (fabric.kind == FABRIC_INFINIBAND) {
+	if (machine->kind == FABRIC_INFINIBAND) {
+		const uint32_t guid = number_of(machine);
+
 		memcpy(address.gid, (uint8_t[]){ 0xfe, 0x80 }, 2);
-		memcpy(address.gid + 8, &machine->index, sizeof(machine->index));
+		memcpy(address.gid + 8, &guid, sizeof(guid));
 		address.lid = machine->lid;
 	} else {
 		netaddr_to_bytes(&name, address.gid);
@@ -101,35 +137,41 @@ struct fabric_address machine_address(const struct machine *machine, uint32_t qp
 	return address;
 }
 
-static struct machine *machine_numbered(uint32_t number)
+static struct machine *machine_numbered(enum fabric_kind kind, uint32_t number)
 {
-	return number >= 1 && number <= fabric.machine_count ? fabric.machines[number - 1] : NULL;
+	const uint32_t index = (number > fabric.machine_count ? number - NETWORK_STRIDE : number) - 1;
+
+	if (index < fabric.machine_count)
+		for_each_port(port, fabric.machines[index])
+			if (port->kind == kind && number_of(port) == number)
+				return port;
+	return NULL;
 }
 
-struct machine *machine_named(const union netaddr *name)
+struct machine *machine_named(enum fabric_kind kind, const union netaddr *name)
 {
 	struct machine *machine;
 	union netaddr expected;
 	uint8_t bytes[16];
 
 	netaddr_to_bytes(name, bytes);
-	machine = machine_numbered((uint32_t)bytes[14] << 8 | bytes[15]);
+	machine = machine_numbered(kind, (uint32_t)bytes[14] << 8 | bytes[15]);
 	if (!machine)
 		return NULL;
 	expected = machine_name(machine, 0);
 	return netaddr_same_host(name, &expected) ? machine : NULL;
 }
 
-struct machine *machine_at(const struct fabric_address *address)
+struct machine *machine_at(enum fabric_kind kind, const struct fabric_address *address)
 {
 	struct machine *machine;
 
-	if (fabric.kind != FABRIC_INFINIBAND) {
+	if (kind != FABRIC_INFINIBAND) {
 		const union netaddr name = netaddr_from_bytes(address->gid, 0);
 
-		return machine_named(&name);
+		return machine_named(kind, &name);
 	}
-	machine = machine_numbered(address->lid % LID_STRIDE);
+	machine = machine_numbered(kind, address->lid % LID_STRIDE);
 	return machine && machine->lid == address->lid ? machine : NULL;
 }
 
@@ -166,7 +208,9 @@ static void launch(const struct machine *from, struct machine *to, const struct 
 
 static void carry(const struct machine *from, struct machine *to, const struct packet *packet)
 {
-	if (!to || (either_has(from, to, FAULT_LOSS) && chance(fabric.loss_percent))) {
+	if (!to || !machines_share_network(from, to) ||
+	    (either_has(from, to, FAULT_NARROW) && packet->length > fabric.narrow_mtu) ||
+	    (either_has(from, to, FAULT_LOSS) && chance(fabric.loss_percent))) {
 		TRACE(from, "  the packet is lost");
 		return;
 	}
@@ -177,13 +221,15 @@ static void carry(const struct machine *from, struct machine *to, const struct p
 
 void fabric_send(struct machine *from, const struct packet *packet)
 {
-	if (!machine_is_connected(from) || (machine_has(from, FAULT_CONTROL_LOSS) &&
+	if (!machine_is_connected(from) || machine_has(from, FAULT_MUTE) || (machine_has(from, FAULT_CONTROL_LOSS) &&
 					    !wire_carries_messages(packet->data, packet->length))) {
 		carry(from, NULL, packet);
 	} else if (packet->destination.qpn != MULTICAST_QPN) {
-		carry(from, machine_at(&packet->destination), packet);
+		carry(from, machine_at(from->kind, &packet->destination), packet);
 	} else {
 		for (uint32_t i = 0; i < fabric.machine_count; i++)
-			carry(from, fabric.machines[i], packet);
+			for_each_port(port, fabric.machines[i])
+				if (port->kind == from->kind)
+					carry(from, port, packet);
 	}
 }

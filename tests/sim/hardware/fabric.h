@@ -1,4 +1,7 @@
-/* Machines, what can be wrong with them, and the network that carries packets between them. */
+/*
+ * Machines, what can be wrong with them, and the networks that carry packets between them. A
+ * machine has one port. A host with several is a machine for each, which fail apart.
+ */
 #ifndef UDGRAM_TESTS_SIM_HARDWARE_FABRIC_H
 #define UDGRAM_TESTS_SIM_HARDWARE_FABRIC_H
 
@@ -6,6 +9,7 @@
 #include "transport/device/device.h"
 
 #define MACHINES_MAX 1023u
+#define PORTS_MAX 3u
 #define MULTICAST_QPN 0xffffffu
 
 enum fabric_kind {
@@ -43,6 +47,8 @@ enum fault {
 	FAULT_CONTROL_LOSS, /* every packet that it sends with no message in it */
 	FAULT_CUT_OFF,
 	FAULT_NEW_MAC, /* paths to the machine lead nowhere, and nobody is told */
+	FAULT_MUTE, /* what it sends is lost, and it still receives */
+	FAULT_NARROW, /* packets over fabric.narrow_mtu are lost */
 	FAULT_COUNT
 };
 
@@ -61,6 +67,7 @@ struct quirks {
 	bool sending_while_down_is_fatal;
 	bool reports_errors_late; /* a broken QP, CQ or device, only when the fault ends */
 	bool reuses_qpns;
+	bool has_no_rdma_cm;
 	bool frozen_qps_never_die; /* they refuse destruction as well as RESET */
 };
 
@@ -82,7 +89,12 @@ struct machine_counts {
 };
 
 struct machine {
-	uint32_t index;
+	uint32_t index; /* of its host */
+	struct machine *host; /* the first port */
+	struct machine *ports[PORTS_MAX]; /* of a host, in the order of its rails */
+	uint32_t port_count;
+	enum fabric_kind kind;
+	uint32_t network; /* zero, or one for a host's second address */
 	struct quirks quirks;
 	uint16_t lid;
 	uint32_t next_qpn;
@@ -105,6 +117,7 @@ struct machine {
 	/* What the adapter needs to judge whether a recovery step was called for. */
 	uint64_t stall_timeout_ns;
 	uint64_t stall_seen_ns; /* when a poll last showed all that makes a stall */
+	bool is_spared; /* it has a proven path to every peer, and never has a fault */
 	bool wrapped;		/* by the fault device, whose doings cannot be seen from here */
 	struct machine_counts counts;
 };
@@ -131,9 +144,11 @@ struct fabric {
 	uint32_t duplication_percent;
 	uint32_t reordering_percent;
 	uint64_t delay_ns;
+	uint32_t narrow_mtu;
+	bool networks_are_joined;
 	/* Sees each packet at each stage; may be NULL. */
 	void (*tap)(enum packet_stage stage, const struct packet *packet);
-	struct machine *machines[MACHINES_MAX];
+	struct machine *machines[MACHINES_MAX]; /* the hosts */
 	uint32_t machine_count;
 };
 
@@ -142,6 +157,14 @@ extern struct fabric fabric;
 void fabric_begin(enum fabric_kind kind);
 void fabric_end(void);
 void fabric_attach(struct machine *machine, const struct quirks *quirks);
+
+/* Gives a host another port. A socket on network zero shares the first port's IP address. */
+struct machine *fabric_add_port(struct machine *host, enum fabric_kind kind, uint32_t network,
+				const struct quirks *quirks);
+
+#define for_each_port(port, any) \
+	for (struct machine *const *port##_at = (any)->host->ports, *port; \
+	     port##_at != (any)->host->ports + (any)->host->port_count && (port = *port##_at, true); port##_at++)
 
 static inline bool machine_has(const struct machine *machine, enum fault fault)
 {
@@ -156,9 +179,11 @@ union netaddr machine_name(const struct machine *machine, uint16_t port);
 union netaddr fabric_group_name(uint8_t group);
 struct fabric_address machine_address(const struct machine *machine, uint32_t qpn);
 
-/* Both return NULL if there is no such machine. */
-struct machine *machine_named(const union netaddr *name);
-struct machine *machine_at(const struct fabric_address *address);
+/* Both return NULL if there is no such machine of that kind. */
+struct machine *machine_named(enum fabric_kind kind, const union netaddr *name);
+struct machine *machine_at(enum fabric_kind kind, const struct fabric_address *address);
+
+bool machines_share_network(const struct machine *a, const struct machine *b);
 
 /* Copies the packet, and delivers it later, more than once or never. */
 void fabric_send(struct machine *from, const struct packet *packet);

@@ -28,6 +28,8 @@ static const char *const fault_names[FAULT_COUNT] = {
 	[FAULT_CONTROL_LOSS] = "loss of control packets",
 	[FAULT_CUT_OFF] = "cut off",
 	[FAULT_NEW_MAC] = "new MAC",
+	[FAULT_MUTE] = "mute",
+	[FAULT_NARROW] = "narrow path",
 };
 
 static void announce(struct machine *machine, enum device_event_type type)

@@ -16,12 +16,12 @@ struct lookup {
 	bool joined;
 };
 
-static struct route group_route(const union netaddr *group)
+static struct route group_route(const struct nic *nic, const union netaddr *group)
 {
 	struct route route = { .address = { .qpn = MULTICAST_QPN, .flags = FABRIC_HAS_GID } };
 
 	netaddr_to_bytes(group, route.address.gid);
-	if (fabric.kind == FABRIC_INFINIBAND)
+	if (nic->machine->kind == FABRIC_INFINIBAND)
 		route.address.lid = MULTICAST_LID;
 	return route;
 }
@@ -52,13 +52,13 @@ static void answer_for(struct lookup *lookup, const struct nic *listener)
 {
 	struct route route = { 0 };
 
-	if (!listener || listener->dead ||
+	if (!listener || listener->dead || !listener->device.caps.resolves_names ||
 	    netaddr_port(&listener->device.identity.bound) != netaddr_port(&lookup->name)) {
 		answer(lookup, -ECONNREFUSED, NULL);
 		return;
 	}
 	route.address = listener->device.identity.address;
-	if (fabric.kind == FABRIC_INFINIBAND)
+	if (listener->machine->kind == FABRIC_INFINIBAND)
 		route.address = (struct fabric_address){ .qpn = route.address.qpn,
 							 .lid = route.address.lid };
 	answer(lookup, 0, &route);
@@ -73,10 +73,10 @@ static void ask(struct sim_timer *timer)
 {
 	struct lookup *lookup = container_of(timer, struct lookup, timer);
 	const struct machine *own = lookup->nic->machine;
-	const struct machine *asked = lookup->is_group ? own : machine_named(&lookup->name);
-	const struct route route = group_route(&lookup->name);
+	const struct machine *asked = lookup->is_group ? own : machine_named(own->kind, &lookup->name);
+	const struct route route = group_route(lookup->nic, &lookup->name);
 
-	if (!asked || lookup->nic->dead)
+	if (!asked || !machines_share_network(own, asked) || lookup->nic->dead)
 		return;
 	if (!machine_is_connected(own) || !machine_is_connected(asked)) {
 		if (chance(10))
@@ -105,6 +105,7 @@ static struct lookup *begin(struct nic *nic, const union netaddr *name, uint64_t
 {
 	struct lookup *lookup = world_alloc(sizeof(*lookup));
 
+	CONTRACT(nic, nic->device.caps.resolves_names, "a name given to a device that takes none");
 	TRACE(nic->machine, "look up %s", netaddr_text(name).text);
 	CONTRACT(nic, token != 0, "a token of zero");
 	CONTRACT(nic, !find(nic, token), "a token that is still in use");
@@ -122,7 +123,7 @@ int nic_resolve(struct device *device, const union netaddr *name, uint64_t token
 
 	if (refusal)
 		return refusal;
-	if (fabric.kind != FABRIC_SOCKETS) {
+	if (nic->machine->kind != FABRIC_SOCKETS) {
 		begin(nic, name, token);
 		return 0;
 	}
@@ -147,11 +148,11 @@ int nic_join(struct device *device, const union netaddr *group, uint64_t token, 
 	lookup = begin(nic, group, token);
 	lookup->joined = was_member;
 	lookup->is_group = true;
-	if (fabric.kind != FABRIC_SOCKETS)
+	if (nic->machine->kind != FABRIC_SOCKETS)
 		return 0;
 	sim_timer_stop(&lookup->timer);
 	lookup->joined = true;
-	*route = group_route(group);
+	*route = group_route(nic, group);
 	return 1;
 }
 
@@ -187,7 +188,7 @@ uint64_t nic_group_token(const struct nic *nic, const struct fabric_address *add
 {
 	list_for_each(node, &nic->lookups) {
 		const struct lookup *lookup = container_of(node, struct lookup, node);
-		const struct route route = group_route(&lookup->name);
+		const struct route route = group_route(nic, &lookup->name);
 
 		if (lookup->joined &&
 		    memcmp(route.address.gid, address->gid, sizeof(address->gid)) == 0)

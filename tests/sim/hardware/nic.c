@@ -234,9 +234,10 @@ static const struct device_ops nic_ops = {
 	.destroy = destroy,
 };
 
-static struct device_caps capabilities(const struct quirks *quirks, uint32_t wanted_mtu)
+static struct device_caps capabilities(const struct machine *machine, uint32_t wanted_mtu)
 {
-	const bool sockets = fabric.kind == FABRIC_SOCKETS;
+	const struct quirks *quirks = &machine->quirks;
+	const bool sockets = machine->kind == FABRIC_SOCKETS;
 	const uint32_t payload = sockets ? PACKETS_PER_TRAIN * quirks->mtu : quirks->mtu;
 
 	return (struct device_caps){
@@ -250,7 +251,8 @@ static struct device_caps capabilities(const struct quirks *quirks, uint32_t wan
 		.max_regions = 1024,
 		.max_region_bytes = 1024 * MIB,
 		.pins_memory = !sockets,
-		.resolves_names = true,
+		.resolves_names = sockets || !quirks->has_no_rdma_cm,
+		.why_no_names = "it has no rdma_cm",
 		.signals_all = quirks->signals_all,
 	};
 }
@@ -259,9 +261,20 @@ static const enum fabric_type fabric_types[] = { [FABRIC_ROCE] = FABRIC_TYPE_ROC
 						 [FABRIC_INFINIBAND] = FABRIC_TYPE_INFINIBAND,
 						 [FABRIC_SOCKETS] = FABRIC_TYPE_UDP };
 
+static struct machine *machine_for(const struct device_config *config)
+{
+	struct machine *machine = NULL;
+
+	if (config->name[0])
+		return fabric.machines[strtoul(config->name + 3, NULL, 10)]->ports[config->device_port - 1];
+	if (config->backend != UDG_BACKEND_UDP)
+		machine = machine_named(fabric.kind, &config->bind);
+	return machine ? machine : machine_named(FABRIC_SOCKETS, &config->bind);
+}
+
 int nic_open(const struct device_config *config, struct device **device, struct udg_error *error)
 {
-	struct machine *machine = machine_named(&config->bind);
+	struct machine *machine = machine_for(config);
 	struct nic *nic;
 
 	REQUIRE(machine, "no machine is %s", netaddr_host_text(&config->bind).text);
@@ -275,21 +288,22 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 	nic = world_alloc(sizeof(*nic));
 	nic->device = (struct device){
 		.ops = &nic_ops,
-		.caps = capabilities(&machine->quirks, config->mtu),
+		.caps = capabilities(machine, config->mtu),
 		.identity = {
-			.backend = fabric.kind == FABRIC_SOCKETS ? UDG_BACKEND_UDP : UDG_BACKEND_VERBS,
-			.fabric = fabric_types[fabric.kind],
+			.backend = machine->kind == FABRIC_SOCKETS ? UDG_BACKEND_UDP : UDG_BACKEND_VERBS,
+			.fabric = fabric_types[machine->kind],
 			.pkey = 0xffff,
-			.name = "sim0",
 			.bound = machine_name(machine, config->port),
 			.qkey = QKEY,
-			.device_port = 1,
+			.device_port = machine->network + 1,
 		},
 		.self = &nic->self,
 		.wake_fd = -1,
 		.event_fd = -1,
 		.deadline_ns = TIME_NEVER,
 	};
+	snprintf(nic->device.identity.name, sizeof(nic->device.identity.name), "%s%u",
+ machine->kind == FABRIC_SOCKETS ? "eth" : "sim", machine->index);
 	nic->machine = machine;
 	nic->late_wakeup.fire = wake_late;
 	nic->self_handle.nic = nic;

@@ -152,7 +152,7 @@ static inline uint32_t qp_outstanding(const struct qp *qp)
 	return (uint32_t)(qp->sq.posted - qp->sq.retired);
 }
 
-/* nic.c: opening, closing, events and wake-ups. The machine is the one named by config->bind. */
+/* nic.c: opening, closing, events and wake-ups. "sim3:2" is host 3's second RDMA port. */
 device_open_fn nic_open;
 /* The adapter behind an operation of the loop's thread, or a BLOCKING one, if it is allowed now. */
 struct nic *nic_on_loop(struct device *device);

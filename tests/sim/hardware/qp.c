@@ -24,7 +24,7 @@ static uint32_t choose_qpn(const struct nic *nic)
 	struct machine *machine = nic->machine;
 	uint32_t qpn = FIRST_QPN;
 
-	if (fabric.kind == FABRIC_SOCKETS)
+	if (nic->machine->kind == FABRIC_SOCKETS)
 		return netaddr_port(&nic->device.identity.bound);
 	if (!machine->quirks.reuses_qpns)
 		return FIRST_QPN + machine->next_qpn++;
@@ -112,7 +112,7 @@ void nic_run_command(struct device *device)
 static int pass_command(struct nic *nic, const char *operation)
 {
 	CONTRACT(nic, nic->command != NIC_COMMAND_ASKED, "an operation while a command is out");
-	if (fabric.kind == FABRIC_SOCKETS) {
+	if (nic->machine->kind == FABRIC_SOCKETS) {
 		nic->answer = state_of(nic);
 	} else if (nic->command == NIC_COMMAND_IDLE) {
 		nic->command = NIC_COMMAND_ASKED;
@@ -152,7 +152,7 @@ int nic_refresh(struct device *device)
 	nic->address_generation = machine->address_generation;
 	nic->pkey_generation = machine->pkey_generation;
 	device->identity.address = machine_address(machine, nic->qp->qpn);
-	if (fabric.kind != FABRIC_INFINIBAND)
+	if (nic->machine->kind != FABRIC_INFINIBAND)
 		device->identity.gid_index += moved;
 	if (moved || repartitioned)
 		nic_lose_groups(nic);

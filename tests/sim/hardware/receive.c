@@ -96,7 +96,7 @@ static bool extend_train(struct nic *nic, const struct rx_train *packet)
 	struct receive_request *last = request_at(queue, nic, queue->filled - 1);
 	struct rx_train *train = &last->train;
 
-	if (fabric.kind != FABRIC_SOCKETS || queue->filled == queue->polled || last->flushed ||
+	if (nic->machine->kind != FABRIC_SOCKETS || queue->filled == queue->polled || last->flushed ||
 	    train->flags || train->group != packet->group || packet->length == 0 ||
 	    packet->length > train->stride || train->length % train->stride != 0 ||
 	    RECEIVE_HEADROOM + train->length + packet->length > nic->device.caps.rx_slot_size ||
@@ -147,7 +147,7 @@ void nic_receive(struct nic *nic, const struct packet *packet)
 
 	if (packet->destination.qpn == MULTICAST_QPN)
 		train.group = nic_group_token(nic, &packet->destination);
-	else if (fabric.kind == FABRIC_INFINIBAND)
+	else if (nic->machine->kind == FABRIC_INFINIBAND)
 		train.source =
 			(struct fabric_address){ .qpn = train.source.qpn, .lid = train.source.lid };
 	if (!is_listening(nic->qp) || (!train.group && packet->destination.qpn != nic->qp->qpn)) {
@@ -172,7 +172,7 @@ int nic_poll_receive(struct device *device, struct rx_train *trains, uint32_t ma
 	nic_post_receives(nic);
 	if (qp_has(nic->qp, FAULT_CQ_ERROR))
 		return nic->machine->quirks.reports_errors_late ? -EOVERFLOW : 0;
-	if (fabric.kind == FABRIC_SOCKETS && chance(20))
+	if (nic->machine->kind == FABRIC_SOCKETS && chance(20))
 		max = 1; /* only an empty poll says that no more wait */
 	while (nic->lent_count < max && queue->polled < queue->filled) {
 		const struct receive_request *request = request_at(queue, nic, queue->polled++);

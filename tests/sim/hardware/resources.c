@@ -4,7 +4,7 @@
 int nic_create_path(struct device *device, const struct route *route, struct device_path *path)
 {
 	struct nic *nic = nic_on_helper(device);
-	const struct machine *to = machine_at(&route->address);
+	const struct machine *to = machine_at(nic->machine->kind, &route->address);
 	const int refusal = nic->machine->path_error ? nic->machine->path_error : nic_refusal(nic);
 	struct address_handle *handle;
 
@@ -46,7 +46,7 @@ void nic_destroy_path(struct device *device, struct device_path *path)
 
 bool path_leads_somewhere(const struct address_handle *path)
 {
-	const struct machine *to = machine_at(&path->address);
+	const struct machine *to = machine_at(path->nic->machine->kind, &path->address);
 
 	return path->address_generation == path->nic->machine->address_generation &&
 	       (!to || path->mac_generation == to->mac_generation);

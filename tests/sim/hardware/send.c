@@ -68,7 +68,7 @@ static bool read_packet(const struct qp *qp, const struct work_request *request,
 
 static void trace_departure(const struct qp *qp, const struct packet *packet)
 {
-	const struct machine *to = machine_at(&packet->destination);
+	const struct machine *to = machine_at(qp->nic->machine->kind, &packet->destination);
 	char start[3 * TRACED_BYTES] = "";
 	int used = 0;
 
@@ -244,7 +244,7 @@ static struct work_request make_request(const struct nic *nic, const struct tx_d
 	CONTRACT(nic, request.path->nic == nic, "a send on another device's path");
 	CONTRACT(nic, !request.path->destroyed, "a send on a destroyed path");
 	CONTRACT(nic,
-		 request.path == &nic->self_handle || fabric.kind == FABRIC_INFINIBAND ||
+		 request.path == &nic->self_handle || nic->machine->kind == FABRIC_INFINIBAND ||
 			 nic->machine->wrapped ||
 			 request.path->address_generation == nic->address_generation,
 		 "a send on a path whose GID has moved");
@@ -336,7 +336,7 @@ uint32_t nic_post_send(struct device *device, const struct tx_desc *descs, uint3
 	TRACE(nic->machine, "post %u of %u from id %#llx; %u outstanding", taken, count,
 	      (unsigned long long)first_id, qp_outstanding(qp));
 	/* A socket that has room takes the packets there and then, and wakes nobody. */
-	if (fabric.kind == FABRIC_SOCKETS && !is_slow(qp) && !qp_has(qp, FAULT_FREEZE) &&
+	if (nic->machine->kind == FABRIC_SOCKETS && !is_slow(qp) && !qp_has(qp, FAULT_FREEZE) &&
 	    !nic->dead && chance(80))
 		while (execute_next(qp))
 			continue;

@@ -12,7 +12,7 @@ static void tap(enum packet_stage stage, const struct packet *packet)
 	struct sample *sample;
 
 	next_tap(stage, packet);
-	if (stage != PACKET_LEFT || machine_at(&packet->source) != watched ||
+	if (stage != PACKET_LEFT || machine_at(fabric.kind, &packet->source) != watched ||
 	    wire_parse(packet->data, packet->length, &parsed) != WIRE_VALID)
 		return;
 	if (packet->destination.qpn == MULTICAST_QPN)

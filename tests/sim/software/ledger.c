@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tests/sim/software/monitor.h"
+#include "transport/wire/wire.h"
 
 /* Every other byte of a message but those of its id has its top bit clear. */
 static const uint8_t stamp_mark[4] = { 0xf5, 0x8c, 0xe3, 0xb1 };
@@ -14,6 +15,7 @@ enum forgery expected_forgery;
 static struct message **messages;
 static uint32_t message_count;
 static uint32_t message_room;
+static bool saw_pieces; /* of a packet that was cut again, perhaps through a stamp */
 
 #define PROMISE(message, condition, what)                                                          \
 	REQUIRE(condition, "message %u (machine %u, %u bytes, flags %#x) %s", (message)->id,       \
@@ -28,7 +30,7 @@ static bool is_reliable(const struct message *message)
 /* The fault device drops, copies and holds back packets where the ledger cannot see. */
 static bool is_in_view(const struct process *process)
 {
-	return !process->info.faults_enabled;
+	return !process->info.faults_enabled && !saw_pieces;
 }
 
 static struct message *stamped(const uint8_t *bytes)
@@ -58,6 +60,8 @@ static void tap(enum packet_stage stage, const struct packet *packet)
 {
 	const uint8_t *const end = packet->data + packet->length;
 
+	saw_pieces |= packet->length >= WIRE_HEADER_SIZE &&
+		      packet->data[offsetof(struct wire_header, type)] == WIRE_PIECE;
 	for (const uint8_t *at = packet->data; end - at >= MESSAGE_MIN; at++) {
 		struct message *message;
 
@@ -73,6 +77,7 @@ static void tap(enum packet_stage stage, const struct packet *packet)
 void ledger_begin(void)
 {
 	message_count = 0;
+	saw_pieces = false;
 	expected_forgery = FORGERY_NONE;
 	fabric.tap = tap;
 }
@@ -173,8 +178,11 @@ static bool was_long_away(const struct flow *flow)
 /* An outcome that waited for a parked queue to go comes long after what caused it. */
 static bool may_have_been_parked(const struct process *sender)
 {
-	return sender->node->machine.qp_destroyed_ns + sender->stopped_total_ns + NS_PER_MS >=
-	       world.now_ns;
+	for_each_port(port, &sender->node->machine) if (port->qp_destroyed_ns +
+								sender->stopped_total_ns +
+								NS_PER_MS >=
+							world.now_ns) return true;
+	return false;
 }
 
 /* Whether something really happened that gives the library the right to end it with `error`. */
@@ -261,7 +269,8 @@ static void check_destination(const struct message *message, const struct proces
 	PROMISE(message, receiver->node == flow->target, "went to the wrong machine");
 	PROMISE(message, receiver->port == SERVICE_PORT || flow->since_ns >= receiver->opened_ns,
 		"went to a stranger");
-	PROMISE(message, message->first_left_ns >= receiver->opened_ns,
+	PROMISE(message,
+		message->first_left_ns >= receiver->opened_ns || !message->seen[PACKET_LEFT],
 		"went to a later incarnation than it was first sent to");
 }
 
@@ -301,14 +310,31 @@ const struct message *ledger_delivery(const struct process *receiver,
 	return message;
 }
 
+bool ledger_has_all_reliable(void)
+{
+	for (uint32_t i = message_count; i-- > 0;) {
+		const struct message *message = messages[i];
+
+		if (message->accepted && is_reliable(message) && !message->deliveries &&
+		    !message->ended && message->flow->sender->config.on_sent)
+			return false;
+	}
+	return true;
+}
+
 /* Whether nothing has ever happened to the node that could lose a packet. */
 static bool is_untroubled(const struct node *node)
 {
-	for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
-		if (node->machine.fault_until_ns[fault] && fault != FAULT_LOST_WAKEUP)
+	for_each_port(port, &node->machine)
+	{
+		for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
+			if (port->fault_until_ns[fault] && fault != FAULT_LOST_WAKEUP)
+				return false;
+		if (port->overrun_ns)
 			return false;
-	return !node->machine.overrun_ns && !node->machine.wrapped && !node->absent_ns &&
-	       !may_have_forgotten(node) && !process_stats(node->process).rx_no_room;
+	}
+	return !node->machine.wrapped && !node->absent_ns && !may_have_forgotten(node) &&
+	       !process_stats(node->process).rx_no_room;
 }
 
 void ledger_check_losses(void)

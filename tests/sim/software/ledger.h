@@ -67,6 +67,9 @@ void ledger_outcome(const struct process *sender, const struct udg_sent *sent);
 const struct message *ledger_delivery(const struct process *receiver,
 				      const struct udg_incoming *incoming);
 
+/* Whether every reliable message has been delivered, or else has had its outcome. */
+bool ledger_has_all_reliable(void);
+
 /* Once all is settled and every node is running: no message may be missing without a cause. */
 void ledger_check_losses(void);
 

@@ -12,7 +12,7 @@
 #define UNSEEN_FAULTS                                                                              \
 	(BIT(FAULT_LOSS) | BIT(FAULT_REORDERING) | BIT(FAULT_DELAY) | BIT(FAULT_CONTROL_LOSS) |    \
 	 BIT(FAULT_CUT_OFF) | BIT(FAULT_LINK_SLOW) | BIT(FAULT_FAILING_CALLS) |                    \
-	 BIT(FAULT_REFUSED_POSTS))
+	 BIT(FAULT_REFUSED_POSTS) | BIT(FAULT_MUTE) | BIT(FAULT_NARROW))
 
 /* The faults that may rightly be reported as each cause. A stall has a stricter test. */
 static const uint32_t faults_behind[] = {
@@ -26,13 +26,21 @@ static const uint32_t faults_behind[] = {
 	[UDG_CAUSE_PORT_DOWN] = BIT(FAULT_PORT_DOWN),
 	[UDG_CAUSE_ADDRESS_CHANGE] =
 		BIT(FAULT_ADDRESS_CHANGE) | BIT(FAULT_PKEY_CHANGE) | BIT(FAULT_FAILING_CALLS),
-	[UDG_CAUSE_DEVICE_FATAL] = BIT(FAULT_DEVICE_FATAL) | BIT(FAULT_FIRMWARE_HANG),
+	[UDG_CAUSE_DEVICE_FATAL] = BIT(FAULT_DEVICE_FATAL),
 };
 
 static bool had_any(const struct machine *machine, uint32_t faults, uint64_t since_ns)
 {
 	for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
 		if ((faults & BIT(fault)) && machine->fault_until_ns[fault] > since_ns)
+			return true;
+	return false;
+}
+
+static bool host_had_any(const struct machine *host, uint32_t faults, uint64_t since_ns)
+{
+	for_each_port(port, host)
+		if (had_any(port, faults, since_ns))
 			return true;
 	return false;
 }
@@ -61,8 +69,9 @@ void monitor_attach(struct process *process)
 
 static void require_nothing_left(const struct machine *machine)
 {
-	REQUIRE(machine->counts.open_nics == 0 || machine->counts.undead_qps,
-		"machine %u left a device open", machine->index);
+	for_each_port(port, machine)
+		REQUIRE(port->counts.open_nics == 0 || port->counts.undead_qps,
+			"machine %u left a device open", machine->index);
 }
 
 void monitor_open_failed(const struct process *process, const char *reason)
@@ -71,7 +80,7 @@ void monitor_open_failed(const struct process *process, const char *reason)
 	const uint32_t causes = BIT(FAULT_DEVICE_FATAL) | BIT(FAULT_PORT_DOWN) |
 				BIT(FAULT_ADDRESS_CHANGE) | BIT(FAULT_FAILING_CALLS);
 
-	REQUIRE(had_any(machine, causes, world.now_ns), "machine %u would not open: %s",
+	REQUIRE(host_had_any(machine, causes, world.now_ns), "machine %u would not open: %s",
 		machine->index, reason);
 	require_nothing_left(machine);
 }
@@ -87,11 +96,12 @@ void monitor_closed(const struct process *process)
 
 static void check_alarm(const struct process *process, const struct udg_event *event)
 {
-	const struct machine *machine = &process->node->machine;
+	const struct machine *machine = process->node->machine.ports[event->rail];
 	/* A report waits a little for the device to say how it is. */
 	const uint64_t since_ns = event->time_ns - TURN_LATENCY_NS - machine->stall_timeout_ns / 16;
 
-	if (machine->wrapped)
+	if (machine->wrapped || (event->cause == UDG_CAUSE_DEVICE_FATAL &&
+				 host_had_any(machine, BIT(FAULT_FIRMWARE_HANG), 0)))
 		return;
 	REQUIRE(event->cause == UDG_CAUSE_STALL ? machine->stall_seen_ns >= since_ns
 						: had_any(machine, faults_behind[event->cause], 0),
@@ -101,11 +111,12 @@ static void check_alarm(const struct process *process, const struct udg_event *e
 static void check_incident(struct process *process, const struct udg_event *event)
 {
 	struct monitor *monitor = process->monitor;
+	const uint32_t rail = 1u << event->rail;
 
-	REQUIRE(monitor->in_incident == (event->type != UDG_EVENT_FAULT),
+	REQUIRE(!!(monitor->in_incident & rail) == (event->type != UDG_EVENT_FAULT),
 		"machine %u gave a %s event out of turn", process->node->machine.index,
 		udg_event_name(event->type));
-	monitor->in_incident = event->type != UDG_EVENT_RECOVERED;
+	monitor->in_incident = (monitor->in_incident & ~rail) | (event->type != UDG_EVENT_RECOVERED ? rail : 0);
 	if (event->type == UDG_EVENT_FAULT)
 		check_alarm(process, event);
 	if (event->type == UDG_EVENT_RECOVERED) {
@@ -136,32 +147,65 @@ void monitor_check(const struct process *process)
 {
 	const struct machine *machine = &process->node->machine;
 	const struct udg_stats stats = process_stats(process);
+	uint32_t parked_max = 0;
 
-	REQUIRE(MAX(stats.tx_outstanding, stats.max_tx_outstanding) <= process->info.tx_depth,
+	REQUIRE(machine->port_count > 1 || MAX(stats.tx_outstanding, stats.max_tx_outstanding) <= process->info.tx_depth,
 		"machine %u counts more sends outstanding than its depth", machine->index);
 	REQUIRE(stats.tx_ok + stats.tx_unknown + stats.tx_failed <= stats.tx_messages,
 		"machine %u counts more outcomes than messages", machine->index);
 	REQUIRE(stats.peers <= process->info.max_peers, "machine %u has too many peers",
 		machine->index);
-	/* A dead device's own queue is parked too. */
-	REQUIRE(stats.parked <= PARKED_MAX + !machine->serving,
-		"machine %u counts too many parked queues", machine->index);
-	REQUIRE(machine->counts.open_nics <= 2 * (1 + PARKED_MAX), "machine %u has %u devices open",
-		machine->index, machine->counts.open_nics);
+	for_each_port(port, machine) {
+		parked_max += PARKED_MAX + !port->serving; /* a dead device's own queue is parked too */
+		REQUIRE(port->counts.open_nics <= 2 * (1 + PARKED_MAX), "machine %u has %u devices open",
+			machine->index, port->counts.open_nics);
+	}
+	REQUIRE(stats.parked <= parked_max, "machine %u counts too many parked queues", machine->index);
 }
 
-void monitor_check_overdue(const struct process *process)
+static void check_overdue(const struct process *process, uint32_t rail)
 {
-	const struct machine *machine = &process->node->machine;
+	const struct machine *machine = process->node->machine.ports[rail];
 	const struct qp *qp = machine->serving ? machine->serving->qp : NULL;
 	uint64_t since_ns;
 
-	if (!qp || qp_outstanding(qp) == 0 || machine->wrapped || process->monitor->in_incident)
+	if (!qp || qp_outstanding(qp) == 0 || machine->wrapped || process->monitor->in_incident & 1u << rail)
 		return;
 	since_ns = MAX(qp->sq.progress_ns, process->stopped_until_ns);
 	REQUIRE(world.now_ns <= since_ns + machine->stall_timeout_ns * 5 / 4 + TURN_LATENCY_NS,
 		"machine %u has not noticed %u sends that are stuck", machine->index,
 		qp_outstanding(qp));
+}
+
+void monitor_check_overdue(const struct process *process)
+{
+	for (uint32_t rail = 0; rail < process->node->machine.port_count; rail++)
+		check_overdue(process, rail);
+}
+
+/* Whether its packets may have been lost with nothing that its own endpoint could see. */
+static bool was_unreliable(const struct machine *port, uint64_t since_ns)
+{
+	/* A path can stay stale for any length of time before it is next used. */
+	return port->path_error || port->wrapped || port->mac_generation ||
+	       port->overrun_ns > since_ns || had_any(port, UNSEEN_FAULTS, since_ns) ||
+	       (port->quirks.reports_errors_late && port->serving && port->serving->dead);
+}
+
+static bool spared_port_overran(const struct machine *host, uint64_t since_ns)
+{
+	for_each_port(port, host)
+		if (port->is_spared && port->overrun_ns > since_ns)
+			return true;
+	return false;
+}
+
+static bool has_spared_port(const struct machine *host)
+{
+	for_each_port(port, host)
+		if (port->is_spared)
+			return true;
+	return false;
 }
 
 bool monitor_excuses_silence(const struct process *process, const struct node *peer)
@@ -174,17 +218,19 @@ bool monitor_excuses_silence(const struct process *process, const struct node *p
 	const uint64_t since_ns = world.now_ns - patience_ns - process->stopped_total_ns -
 				  process->monitor->incident_total_ns;
 
+	if (has_spared_port(own))
+		return spared_port_overran(own, since_ns) || spared_port_overran(&peer->machine, since_ns);
 	if (!peer->process || peer->process->port != SERVICE_PORT ||
 	    peer->process->monitor->in_incident || peer->absent_ns > since_ns)
 		return true;
-	if (own->path_error || peer->machine.path_error)
+	/* A way in by another rail may be unknown, or refused. */
+	if (own->port_count > 1 && (process->monitor->in_incident || process->node->absent_ns > since_ns))
 		return true;
-	if (own->quirks.reports_errors_late && own->serving && own->serving->dead)
-		return true;
-	/* A path can stay stale for any length of time before it is next used. */
-	return own->wrapped || peer->machine.wrapped || own->mac_generation ||
-	       peer->machine.mac_generation ||
-	       MAX(own->overrun_ns, peer->machine.overrun_ns) > since_ns ||
-	       had_any(own, UNSEEN_FAULTS, since_ns) ||
-	       had_any(&peer->machine, ~(BIT(FAULT_QP_ERROR) - 1), since_ns);
+	for_each_port(port, own)
+		if (was_unreliable(port, since_ns))
+			return true;
+	for_each_port(port, &peer->machine)
+		if (was_unreliable(port, since_ns) || had_any(port, ~(BIT(FAULT_QP_ERROR) - 1), since_ns))
+			return true;
+	return false;
 }

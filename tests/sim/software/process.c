@@ -13,13 +13,17 @@ static bool is_stopped(const struct process *process)
 
 static uint32_t ready_sources(const struct process *process)
 {
-	const struct nic *nic = process->node->machine.serving;
+	const struct machine *host = &process->node->machine;
 	uint32_t ready = process->jobs_done ? 1u << POLLER_SOURCE_JOBS : 0;
 
-	if (nic && nic->fired && !process->node->busy_polls)
-		ready |= 1u << POLLER_SOURCE_WAKE;
-	if (nic && !list_is_empty(&nic->events))
-		ready |= 1u << POLLER_SOURCE_EVENTS;
+	for (uint32_t rail = 0; rail < host->port_count; rail++) {
+		const struct nic *nic = host->ports[rail]->serving;
+
+		if (nic && nic->fired && (rail > 0 || !process->node->busy_polls))
+			ready |= 1u << poller_wake_source(rail);
+		if (nic && !list_is_empty(&nic->events))
+			ready |= 1u << poller_events_source(rail);
+	}
 	return ready;
 }
 
@@ -32,7 +36,7 @@ static void turn_soon(struct process *process, uint64_t busy_ns)
 /* A busy poller would find whatever is new; a sleeping one only what its descriptors show. */
 static void interrupt(struct machine *machine)
 {
-	struct process *process = container_of(machine, struct node, machine)->process;
+	struct process *process = container_of(machine->host, struct node, machine)->process;
 
 	if (process && process->phase == PHASE_ASLEEP &&
 	    (process->node->busy_polls || ready_sources(process)))
@@ -66,13 +70,17 @@ static void start_jobs(struct process *process)
 	}
 }
 
-static bool is_blocked(const struct lane *lane, const struct machine *machine)
+/* One port holds up the jobs of all, which is harsher than real helper threads are. */
+static bool is_blocked(const struct lane *lane, const struct machine *host)
 {
-	if (fabric.kind != FABRIC_SOCKETS && machine_has(machine, FAULT_FIRMWARE_HANG))
-		return true;
-	return lane == &lane->process->lanes[JOB_LANE_TEARDOWN] &&
-	       machine_has(machine, FAULT_LINK_HELD) &&
-	       world.now_ns < lane->since_ns + TEARDOWN_LIMIT_NS;
+	const bool may_wait_for_link = lane == &lane->process->lanes[JOB_LANE_TEARDOWN] &&
+				       world.now_ns < lane->since_ns + TEARDOWN_LIMIT_NS;
+
+	for_each_port(port, host)
+		if ((port->kind != FABRIC_SOCKETS && machine_has(port, FAULT_FIRMWARE_HANG)) ||
+		    (may_wait_for_link && machine_has(port, FAULT_LINK_HELD)))
+			return true;
+	return false;
 }
 
 static void run_job(struct sim_timer *timer)
@@ -208,7 +216,8 @@ struct process *process_open(struct node *node, const struct udg_config *config)
 	process->config.size = sizeof(process->config);
 	process->config.bind = bind.text;
 	process->config.user = process;
-	process->config.flags |= UDG_NO_UDP_LISTENER;
+	if (node->machine.ports[node->machine.port_count - 1]->kind != FABRIC_SOCKETS)
+		process->config.flags |= UDG_NO_UDP_LISTENER;
 	world.thread = THREAD_ANY;
 	result = endpoint_open(&process->config, &host, &process->endpoint, &error);
 	world.thread = THREAD_LOOP;
@@ -218,8 +227,10 @@ struct process *process_open(struct node *node, const struct udg_config *config)
 		return NULL;
 	}
 	REQUIRE(udg_info_get(process->endpoint, &process->info) == 0, "udg_info_get() failed");
-	node->machine.stall_timeout_ns = process->info.stall_timeout_ms * NS_PER_MS;
-	node->machine.wrapped = process->info.faults_enabled;
+	for_each_port(port, &node->machine) {
+		port->stall_timeout_ns = process->info.stall_timeout_ms * NS_PER_MS;
+		port->wrapped = process->info.faults_enabled;
+	}
 	node->absent_ns = node->forgot_ns ? world.now_ns : 0;
 	node->process = process;
 	turn_soon(process, 0);
