@@ -280,16 +280,32 @@ struct round {
 	bool is_blocked;
 };
 
+/* A spare path that has long been quiet keeps its own slow pace, however often the rounds come. */
+static bool keeps_own_pace(const struct peer *peer, const struct path *path)
+{
+	return peer->state == UDG_PEER_READY && peer->mtu && path != peer->path && path->ah &&
+	       peer->path->state == PATH_UP && !path->is_metered &&
+	       path->misses >= FAILOVER_STRIKES;
+}
+
 static void ask_again(struct peers *peers, struct peer *peer, struct path *path,
 		      struct round *round)
 {
 	const enum greeting_fate fate = path_greeting_fate(path);
 	const uint32_t limit_ms = asking_limit_ms(peers, peer);
+	uint32_t elapsed_ms = round->elapsed_ms;
 
 	/* Once it has had a working path, one that never worked says nothing about it. */
 	if ((path->was_proven && admission_allows(peers, peer, path)) || !peer->path) {
 		round->has_asked |= fate == GREETING_LEFT;
 		round->is_blocked |= fate == GREETING_BLOCKED;
+	}
+	if (keeps_own_pace(peer, path)) {
+		const uint32_t pace_ms = MAX(limit_ms / GREETINGS_PER_TIMEOUT, 1u);
+
+		elapsed_ms = MIN((peers_now_us(peers) - path->asked_at_us) / 1000, 2 * pace_ms);
+		if (elapsed_ms < pace_ms - pace_ms / 8)
+			return;
 	}
 	path->misses = (uint8_t)MIN(path->misses + 1u, UINT8_MAX);
 	if (fate == GREETING_WAITS)
@@ -300,7 +316,7 @@ static void ask_again(struct peers *peers, struct peer *peer, struct path *path,
 		path->has_raised_alarm = true;
 		rail_raise_alarm(path->rail);
 	}
-	path->waited_ms = MIN(path->waited_ms + round->elapsed_ms, limit_ms);
+	path->waited_ms = MIN(path->waited_ms + elapsed_ms, limit_ms);
 	if (path->waited_ms < limit_ms || peer->is_sought)
 		asking_greet(peers, peer, path);
 	if (path->waited_ms < limit_ms || path->state == PATH_DOWN)

@@ -115,8 +115,8 @@ SCENARIO(a_dead_standby_is_reported_before_it_is_needed)
 {
 	const struct pair pair = start_with_two_ports(0);
 
-	fault_start(pair.b->machine.ports[1], FAULT_CUT_OFF, 3 * PEER_TIMEOUT_NS);
-	longest_gap(pair.flow, 0, 10 * NS_PER_MS, 2 * PEER_TIMEOUT_NS);
+	fault_start(pair.b->machine.ports[1], FAULT_CUT_OFF, 2 * PEER_TIMEOUT_NS);
+	longest_gap(pair.flow, 0, 10 * NS_PER_MS, PEER_TIMEOUT_NS + NS_PER_S);
 	CHECK_EQ(events(pair.a, UDG_EVENT_PATH_DOWN), 1);
 	CHECK_EQ(latest(pair.a, UDG_EVENT_PATH_DOWN)->rail, 1);
 	longest_gap(pair.flow, 0, 10 * NS_PER_MS, 2 * PEER_TIMEOUT_NS);
