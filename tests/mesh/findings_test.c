@@ -45,12 +45,33 @@ TEST(machine_without_an_adapter_is_not_in_error)
 	CHECK(!strstr(findings, "error"));
 }
 
+TEST(what_udg_open_can_do_without_is_only_a_note)
+{
+	static const char *const cases[] = {
+		"'kernel':{}",
+		"'devices':[" PORT("ethernet", "'active':true,'gid_index':0,'mtu':4096") "]",
+		"'devices':[" PORT("ethernet", "'active':true,'gid_index':-1,'lacks_ud':true") "]",
+	};
+
+	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+		const char *findings = findings_with(cases[i]);
+
+		CHECK_CONTAINS(findings, "info");
+		CHECK(!strstr(findings, "error") && !strstr(findings, "warning"));
+	}
+}
+
 TEST(each_trouble_gets_its_own_remedy)
 {
 	static const char *const cases[][3] = {
 		{ "'devices':[],'kernel':{'adapters':1}", "error", "modprobe ib_uverbs" },
 		{ "'devices':[]", "error", "ibverbs-providers" },
-		{ "'kernel':{}", "error", "modprobe rdma_ucm" },
+		{ "'kernel':{}", "no multicast", "modprobe rdma_ucm" },
+		{ "'devices':[" PORT("ethernet",
+				     "'active':true,'gid_index':-1,'why_unusable':'no GID'") "]",
+		  "cannot be used: no GID", "No RDMA port" },
+		{ "'remote':{'paths':[{'backend':'udp','reason':'no echo'}]}", "no echo",
+		  "firewall" },
 		{ "'devices':[{'name':'mlx5_0','error':'Permission denied'}]",
 		  "mlx5_0 will not open: Permission denied", "permissions" },
 		{ "'devices':[" PORT("infiniband", "'active':false") "]", "No RDMA port",

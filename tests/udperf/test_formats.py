@@ -77,7 +77,7 @@ class Formats(Case):
 
     def test_a_move_and_its_reason_are_in_the_json_and_on_the_page(self):
         page = self.folder() / "report.html"
-        rails = "--rails 127.0.0.1,127.0.0.2 --fault port-down@50ms+60s:rail=0"
+        rails = "--rails 127.0.0.1,127.0.0.2 --fault port-down@50ms+1s:rail=0"
         report = self.start(f"bw {LOCAL} {rails} --reliable -n 600 --rate 2k --json --report {page}").report()
         self.assertEqual([(path["side"], path["rail"]) for path in report["paths"]], [("client", 0)])
         move = report["moves"][0]

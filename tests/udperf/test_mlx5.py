@@ -44,10 +44,10 @@ class HonestAboutThePath(Case):
         self.assertRegex(text, "received +100:")
 
     def test_a_run_that_moves_to_udp_is_called_mixed(self):
-        test = "--reliable -n 600 --rate 2k --fault port-down@50ms+60s:rail=0"
+        test = "--reliable -n 600 --rate 2k --fault port-down@50ms+1s:rail=0"
         report = json.loads(self.pair("", f"{test} --json").out)
         self.assertEqual((report["backend"], report["lost"]), ("mixed", 0))
-        self.assertEqual([path["backend"] for path in report["paths"] + report["moves"]], ["verbs", "udp"])
+        self.assertEqual([path["backend"] for path in report["paths"] + report["moves"][:1]], ["verbs", "udp"])
         self.assertIn("not a result for verbs", self.pair("", f"{test} --format perftest").err)
 
     def test_a_mesh_with_a_rank_on_udp_shows_which_pair_used_what(self):
@@ -65,3 +65,28 @@ class HonestAboutThePath(Case):
             backend = "udp" if 1 in (pair["from"], pair["to"]) else "verbs"
             self.assertEqual((pair["backend"], pair["path"]["backend"], pair["received"]), (backend, backend, 50))
         self.assertIn("no RDMA device", report["pairs"][0]["path"]["reason"])
+
+
+class Doctor(Case):
+    def visit(self, server, status=0):
+        port = free_port()
+        self.start(f"bw --forever -p {port} {server}", prefix=on_node(1))
+        report = self.start(f"doctor 127.0.0.1:{port} --json --set resolve_timeout_ms=2s").report(status)
+        return report, {path["backend"]: path for path in report["remote"]["paths"]}
+
+    def test_a_port_with_no_address_is_usable_and_each_path_has_its_figures(self):
+        report, paths = self.visit("")
+        self.assertEqual({finding["severity"] for finding in report["findings"]} - {"warning"}, {"info"})
+        self.assertEqual([(trial["backend"], trial["passed"]) for trial in report["loopback"]],
+                         [("verbs", True), ("verbs", True), ("udp", True)])
+        self.assertEqual({name: path["state"] for name, path in paths.items()}, {"verbs": "in use", "udp": "standby"})
+        for path in paths.values():
+            self.assertEqual(path["mtu"], 4096)
+            self.assertGreater(path["rtt_us"], 0)
+
+    def test_with_no_working_path_each_has_its_own_cause(self):
+        report, paths = self.visit("-i 2 --backend verbs", status=1)
+        self.assertEqual({name: path["state"] for name, path in paths.items()}, {"verbs": "unproven", "udp": "refused"})
+        remedies = " ".join(finding["remedy"] for finding in report["findings"])
+        self.assertIn("one fabric", remedies)
+        self.assertNotIn("firewall", remedies)

@@ -30,6 +30,15 @@ bool host_is_wildcard(const char *numeric)
 	return numeric[strspn(numeric, "0.:")] == '\0';
 }
 
+void address_name_wildcard(struct udg_info *info, const char *host)
+{
+	char bound[HOST_CAPACITY];
+	uint64_t port;
+
+	if (parse_host(info->address, bound, &port) && host_is_wildcard(bound))
+		join_host(info->address, sizeof(info->address), host, info->port);
+}
+
 /* On RoCE a GID is an IP address. A link-local one is of no use without its interface. */
 static bool gid_host(const struct udg_gid *gid, char host[HOST_CAPACITY])
 {

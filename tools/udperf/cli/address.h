@@ -7,6 +7,9 @@
 bool host_is_loopback(const char *numeric);
 bool host_is_wildcard(const char *numeric);
 
+/* An endpoint that is bound to the wildcard has to be named by some real `host`. */
+void address_name_wildcard(struct udg_info *info, const char *host);
+
 struct data_hosts {
 	char udp[HOST_CAPACITY];
 	char verbs[HOST_CAPACITY]; /* empty, which is the wildcard, if the port has none */

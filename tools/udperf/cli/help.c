@@ -39,10 +39,12 @@ static const char *const introductions[COMMAND_COUNT + 1] = {
 		"  udperf drill -d mlx5_0 wedge        one fault, on an adapter\n"
 		"  udperf drill --reliable drop=20%    a fault with a value of your own\n",
 	[COMMAND_DOCTOR] =
-		"Usage: udperf doctor [OPTIONS]\n\n"
-		"Says what this machine can do, what is wrong with it, and the remedy.\n\n"
+		"Usage: udperf doctor [OPTIONS] [HOST]\n\n"
+		"Says what this machine can do, what is wrong with it, and the remedy. With\n"
+		"HOST, which runs `udperf bw --forever`, it also tries each path to there.\n\n"
 		"Examples:\n"
 		"  udperf doctor                  devices, limits and a loopback send\n"
+		"  udperf doctor node1            which paths to node1 work, and why not\n"
 		"  udperf doctor --probe-mr 1M    how much memory can really be registered\n",
 	[COMMAND_MESH] =
 		"Usage: udperf mesh [OPTIONS]                         under mpirun or srun\n"

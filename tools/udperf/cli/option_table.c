@@ -49,7 +49,7 @@ const struct option_spec option_table[] = {
 	{ "forever", 0, NULL, PAIR, SCOPE_OWN, FLAG(forever), "server: keep serving after a test" },
 	{ "max-duration", 0, "TIME", PAIR, SCOPE_OWN, TIME(max_duration_ns, MILLISECOND, YEAR),
 	  "server: the longest test to allow (1h)" },
-	{ "port", 'p', "N", PAIR | MESH, SCOPE_OWN, NUMBER(port, 1, UINT16_MAX),
+	{ "port", 'p', "N", PAIR | MESH | DOCTOR, SCOPE_OWN, NUMBER(port, 1, UINT16_MAX),
 	  "port for control and data (18515)" },
 	{ "bind", 0, "ADDR", ALL, SCOPE_OWN, TEXT(bind), "local address" },
 	{ "backend", 0, "auto|verbs|udp", ALL, SCOPE_OWN, CHOICE(backend),

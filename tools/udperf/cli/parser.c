@@ -167,7 +167,7 @@ static bool take_options(struct options *options, int argc, char **argv, struct 
 
 static bool take_operands(struct options *options, struct udg_error *error)
 {
-	const size_t allowed = options->command <= COMMAND_LAT ? 1 : 0;
+	const size_t allowed = options->command == COMMAND_MESH ? 0 : 1;
 
 	if (options->command == COMMAND_DRILL || options->operand_count == 0)
 		return true;

@@ -5,6 +5,7 @@
 #include "tools/udperf/doctor/findings.h"
 #include "tools/udperf/doctor/survey.h"
 #include "tools/udperf/doctor/trials.h"
+#include "tools/udperf/doctor/visit.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/json.h"
 #include "tools/udperf/support/units.h"
@@ -98,6 +99,21 @@ static void print_trial(const json_t *trial)
 		   outcome);
 }
 
+static void print_path(const json_t *path)
+{
+	char figures[96] = "";
+
+	if (get_count(path, "mtu"))
+		string_format(figures, sizeof(figures), ", MTU %u%s, round trip %s",
+			      (unsigned)get_count(path, "mtu"),
+			      get_flag(path, "is_probing") ? " (still being probed)" : "",
+			      show_time(get_real(path, "rtt_us") / 1e6).text);
+	plain_line("  rail %u, %s (%s) to %s: %s (%s)%s", (unsigned)get_count(path, "rail"),
+		   get_text(path, "backend"), get_text(path, "device"), get_text(path, "remote"),
+		   get_flag(path, "works") ? "works" : "carries nothing", get_text(path, "state"),
+		   figures);
+}
+
 static void print_probe(const json_t *probe)
 {
 	const uint64_t kernel_kib = get_count(probe, "kernel_bytes") / KIBIBYTE;
@@ -128,6 +144,7 @@ static void print_finding(const json_t *finding)
 static void print_report(const json_t *report)
 {
 	const json_t *probe = json_object_get(report, "probe_mr");
+	const json_t *remote = json_object_get(report, "remote");
 
 	console_line(stdout, TONE_STRONG, "RDMA devices");
 	print_each(json_object_get(report, "devices"), print_port);
@@ -138,6 +155,10 @@ static void print_report(const json_t *report)
 	if (json_object_get(probe, "regions")) {
 		print_heading("Registration");
 		print_probe(probe);
+	}
+	if (remote) {
+		print_heading("Paths to the server");
+		print_each(json_object_get(remote, "paths"), print_path);
 	}
 	print_heading("Findings");
 	print_each(json_object_get(report, "findings"), print_finding);
@@ -156,6 +177,8 @@ int doctor_command(const struct options *options)
 	if (options->probe_mr_bytes)
 		trial_registration(report, options);
 	trial_loopback(report, options);
+	if (options->host[0])
+		visit_server(report, options);
 
 	json_t *findings = findings_draw(report);
 	for (size_t i = 0; i < json_array_size(findings); i++) {

@@ -67,6 +67,12 @@ static bool uses_roce_v1(const json_t *port)
 	return false;
 }
 
+bool port_is_usable(const json_t *port)
+{
+	return get_flag(port, "active") &&
+	       json_integer_value(json_object_get(port, "gid_index")) >= 0;
+}
+
 /* Returns whether an endpoint could use the port. */
 static bool examine_port(json_t *findings, const json_t *port)
 {
@@ -88,13 +94,20 @@ static bool examine_port(json_t *findings, const json_t *port)
 		     "%s is down.", name);
 		return false;
 	}
-	if (!get_text(port, "address")[0]) {
-		find(findings, "warning",
-		     ethernet ? "Give its interface one with `ip address add`."
-			      : "Run `modprobe ib_ipoib`, and give the IPoIB interface an address.",
-		     "%s has no IP address, by which peers would find it.", name);
+	if (!port_is_usable(port)) {
+		find(findings, get_flag(port, "lacks_ud") ? "info" : "warning",
+		     "udgram passes it over, unless it is asked for by name.",
+		     "%s cannot be used: %s", name, get_text(port, "why_unusable"));
 		return false;
 	}
+	if (!get_text(port, "address")[0])
+		find(findings, "info",
+		     ethernet ? "To cross routers, or for rdma_cm, give its interface one with `ip "
+				"address add`."
+			      : "For multicast, or peers of release 0.1, run `modprobe ib_ipoib` "
+				"and give the IPoIB interface an address.",
+		     "%s has no IP address, so peers name it by any other address of this host.",
+		     name);
 	if (uses_roce_v1(port))
 		find(findings, "warning", "Enable RoCEv2 on the adapter, or choose a GID with -x.",
 		     "%s would use RoCEv1, which does not cross routers.", name);
@@ -134,16 +147,25 @@ static void examine_devices(json_t *findings, const json_t *report)
 {
 	const json_t *ports = json_object_get(report, "devices");
 	bool usable = false;
+	bool has_ud = false;
 
-	for (size_t i = 0; i < json_array_size(ports); i++)
+	for (size_t i = 0; i < json_array_size(ports); i++) {
 		usable |= examine_port(findings, json_array_get(ports, i));
+		has_ud |= !get_flag(json_array_get(ports, i), "lacks_ud");
+	}
+	if (!has_ud) {
+		find(findings, "info", "Verbs needs an InfiniBand or RoCE adapter.",
+		     "No RDMA device here has UD queue pairs, so udgram uses udp.");
+		return;
+	}
 	if (!usable)
 		find(findings, "error", "Mend one of the ports above.",
 		     "No RDMA port can be used.");
 	if (!get_flag(json_object_get(report, "kernel"), "rdma_cm_node"))
-		find(findings, "error",
+		find(findings, "info",
 		     "Run `modprobe rdma_ucm`, or give a container `--device /dev/infiniband`.",
-		     "/dev/infiniband/rdma_cm is missing, so peers cannot be resolved on verbs.");
+		     "/dev/infiniband/rdma_cm is missing, so verbs has no multicast, and cannot "
+		     "reach peers of release 0.1.");
 	examine_memlock(findings, report);
 }
 
@@ -203,6 +225,63 @@ static void examine_probe(json_t *findings, const json_t *probe)
 		     "%s. Then the device refused: %s.", outcome, get_text(probe, "refusal"));
 }
 
+static const char *path_remedy(const json_t *path)
+{
+	if (strcmp(get_text(path, "state"), "refused") == 0)
+		return "None is needed, unless traffic should be able to move there.";
+	if (strcmp(get_text(path, "backend"), "udp") == 0)
+		return "Check the route, and that no firewall drops UDP to that port, or back.";
+	return "Check that the two ports are on one fabric and in one partition (--pkey_index), "
+	       "and on RoCE that their GIDs (-x) can reach each other.";
+}
+
+static bool works_with_same(const json_t *paths, const json_t *path, const char *key)
+{
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *other = json_array_get(paths, i);
+
+		if (get_flag(other, "works") &&
+		    json_equal(json_object_get(other, key), json_object_get(path, key)))
+			return true;
+	}
+	return false;
+}
+
+static void examine_remote(json_t *findings, const json_t *remote)
+{
+	const json_t *paths = json_object_get(remote, "paths");
+	bool is_explained = false;
+
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		const json_t *path = json_array_get(paths, i);
+
+		is_explained |= strcmp(get_text(path, "reason"), get_text(remote, "reason")) == 0;
+		/* If both of its ends work with others, they are only on separate networks. */
+		if (!works_with_same(paths, path, "rail") ||
+		    !works_with_same(paths, path, "remote"))
+			find(findings,
+			     strcmp(get_text(path, "state"), "refused") == 0 ? "info" : "warning",
+			     path_remedy(path), "The path from rail %u to %s carries nothing: %s.",
+			     (unsigned)get_count(path, "rail"), get_text(path, "remote"),
+			     get_text(path, "reason"));
+	}
+	if (get_text(remote, "reason")[0] && !is_explained)
+		find(findings, "info", "`udperf doctor` on each side says what its ports lack.",
+		     "The path in use is not verbs, or not the preferred one: %s.",
+		     get_text(remote, "reason"));
+	if (get_count(remote, "lost"))
+		find(findings, "error", "Try a smaller -m with `udperf lat --reliable`.",
+		     "%s answers greetings, but %s long messages got no answer.",
+		     get_text(remote, "host"), show_count(get_count(remote, "lost")).text);
+	if (get_text(remote, "error")[0])
+		find(findings, "error",
+		     json_array_size(paths) ? "Mend one of the paths above."
+					    : "It must be running `udperf bw --forever`, on the "
+					      "port that -p gives.",
+		     "The test with %s failed: %s", get_text(remote, "host"),
+		     get_text(remote, "error"));
+}
+
 json_t *findings_draw(const json_t *report)
 {
 	json_t *findings = json_array();
@@ -214,6 +293,7 @@ json_t *findings_draw(const json_t *report)
 		examine_socket_buffers(findings, report);
 	}
 	examine_loopback(findings, json_object_get(report, "loopback"));
+	examine_remote(findings, json_object_get(report, "remote"));
 	if (json_object_get(report, "probe_mr"))
 		examine_probe(findings, json_object_get(report, "probe_mr"));
 	return findings;

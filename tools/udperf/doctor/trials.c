@@ -1,9 +1,12 @@
 #include "tools/udperf/doctor/trials.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/udperf/cli/address.h"
 #include "tools/udperf/cli/config.h"
+#include "tools/udperf/doctor/findings.h"
 #include "tools/udperf/measure/payload.h"
 #include "tools/udperf/support/console.h"
 #include "tools/udperf/support/interrupt.h"
@@ -50,6 +53,7 @@ static void send_to_self(struct udg_endpoint *endpoint, struct echo *echo, json_
 	udg_peer_id self;
 
 	udg_info_get(endpoint, &info);
+	address_name_wildcard(&info, "127.0.0.1");
 	put_text(trial, "backend", udg_backend_name(info.backend));
 	put_text(trial, "device", info.device);
 	put_count(trial, "size", info.max_datagram_size);
@@ -93,7 +97,7 @@ static json_t *try_endpoint(struct udg_config config)
 
 static bool port_is_wanted(const json_t *port, const struct options *options)
 {
-	return get_flag(port, "active") && get_text(port, "address")[0] &&
+	return port_is_usable(port) && !options->bind && options->backend != UDG_BACKEND_UDP &&
 	       (!options->device || strcmp(options->device, get_text(port, "name")) == 0) &&
 	       (!options->device_port || options->device_port == get_count(port, "port"));
 }
@@ -102,10 +106,26 @@ static struct udg_config quiet_config(const struct options *options)
 {
 	struct udg_config config = config_from_options(options);
 
+	config.rails = NULL; /* each trial is of one port */
 	/* The findings say what the library would. */
 	if (!config.log)
 		config.log = "off";
 	return config;
+}
+
+/* The list of ports says only that an active one is of no use. udg_open() says why. */
+static void ask_why_unusable(json_t *port, const struct udg_config *config)
+{
+	struct udg_endpoint *endpoint;
+	struct udg_error error;
+	const int result = udg_open(config, &endpoint, &error);
+
+	if (result == 0) {
+		udg_close(endpoint);
+		return;
+	}
+	put_text(port, "why_unusable", error.message);
+	put_flag(port, "lacks_ud", result == -EOPNOTSUPP || result == -ENODEV);
 }
 
 void trial_loopback(json_t *report, const struct options *options)
@@ -115,21 +135,23 @@ void trial_loopback(json_t *report, const struct options *options)
 	json_t *trials = json_array();
 
 	json_object_set_new(report, "loopback", trials);
+	for (size_t i = 0; i < json_array_size(ports); i++) {
+		json_t *port = json_array_get(ports, i);
+		struct udg_config on_port = config;
+
+		on_port.backend = UDG_BACKEND_VERBS;
+		on_port.bind = get_text(port, "address")[0] ? get_text(port, "address") : ":0";
+		on_port.device = get_text(port, "name");
+		on_port.device_port = (uint32_t)get_count(port, "port");
+		if (get_flag(port, "active") && !port_is_usable(port))
+			ask_why_unusable(port, &on_port);
+		else if (port_is_wanted(port, options))
+			json_array_append_new(trials, try_endpoint(on_port));
+	}
 	if (options->bind) {
 		config.bind = options->bind;
 		json_array_append_new(trials, try_endpoint(config));
 		return;
-	}
-	for (size_t i = 0; i < json_array_size(ports) && options->backend != UDG_BACKEND_UDP; i++) {
-		const json_t *port = json_array_get(ports, i);
-		struct udg_config on_port = config;
-
-		on_port.backend = UDG_BACKEND_VERBS;
-		on_port.bind = get_text(port, "address");
-		on_port.device = get_text(port, "name");
-		on_port.device_port = (uint32_t)get_count(port, "port");
-		if (port_is_wanted(port, options))
-			json_array_append_new(trials, try_endpoint(on_port));
 	}
 
 	/* If verbs was asked for and no port will do, udg_open() is the one to say why. */

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/udperf/cli/address.h"
 #include "tools/udperf/measure/paths.h"
 #include "tools/udperf/run/roles.h"
 #include "tools/udperf/run/stages.h"
@@ -76,18 +75,6 @@ struct crew *crew_open(const struct options *options, enum side side, const char
 		return crew;
 	crew_free(crew);
 	return NULL;
-}
-
-void crew_name_wildcards(struct crew *crew, const char *host)
-{
-	for (size_t i = 0; i < crew->count; i++) {
-		struct udg_info *info = &crew->workers[i].info;
-		char bound[HOST_CAPACITY];
-		uint64_t port;
-
-		if (parse_host(info->address, bound, &port) && host_is_wildcard(bound))
-			join_host(info->address, sizeof(info->address), host, info->port);
-	}
 }
 
 json_t *crew_offer(const struct crew *crew)

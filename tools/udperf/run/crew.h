@@ -25,10 +25,6 @@ const char *side_name(enum side side);
 struct crew *crew_open(const struct options *options, enum side side, const char *host,
 		       uint64_t port, struct udg_error *error);
 
-/* An endpoint that is bound to the wildcard is offered at `host`, which the other side can reach.
- */
-void crew_name_wildcards(struct crew *crew, const char *host);
-
 /* What the other side needs to know: the back end, the device and each endpoint's address. */
 json_t *crew_offer(const struct crew *crew);
 

@@ -172,7 +172,8 @@ void *stages_run(void *argument)
 		worker->driver.resting = true;
 		advance(worker, STAGE_DRAIN, STAGE_CLOSE);
 	}
-	worker->last_paths = paths_survey(worker->driver.endpoint, worker->target);
+	if (worker->target_ready)
+		worker_survey(worker);
 	worker_close(worker);
 	return NULL;
 }

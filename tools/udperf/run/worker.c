@@ -67,8 +67,7 @@ static void take_unreachable(struct worker *worker, const struct udg_event *even
 		worker_fail(worker, "out of file descriptors", event->message);
 	else if (is_needed)
 		worker_fail(worker,
-			    "control works but the data path does not (choose its network with "
-			    "--bind, -d or --backend)",
+			    NO_DATA_PATH " (choose its network with --bind, -d or --backend)",
 			    event->message);
 }
 
@@ -183,6 +182,12 @@ void worker_close(struct worker *worker)
 	outbox_close(&worker->outbox);
 }
 
+void worker_survey(struct worker *worker)
+{
+	json_decref(worker->last_paths);
+	worker->last_paths = paths_survey(worker->driver.endpoint, worker->target);
+}
+
 static void post(struct worker *worker)
 {
 	const uint64_t now_ns = worker->driver.now_ns;
@@ -198,6 +203,9 @@ static void post(struct worker *worker)
 	if (worker->first_path)
 		worker->backends |=
 			backends_of(peer_info(worker->driver.endpoint, worker->target).backend);
+	/* The library forgets how far each path got when it gives up on a peer. */
+	if (!worker->target_ready && worker->target && !worker->board->abandoned)
+		worker_survey(worker);
 	board_post(worker->board, worker->index, &posting);
 	if (worker->options->timeline && worker->start_ns)
 		timeline_add(&worker->outstanding, now_ns - worker->start_ns,

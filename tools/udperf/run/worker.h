@@ -9,6 +9,8 @@
 #include "tools/udperf/run/driver.h"
 #include "tools/udperf/run/outbox.h"
 
+#define NO_DATA_PATH "control works but the data path does not"
+
 struct worker;
 
 struct role {
@@ -69,7 +71,7 @@ struct worker {
 	udg_peer_id target;
 	bool target_ready;
 	json_t *first_path;	   /* NULL if this side sends nothing */
-	json_t *last_paths;	   /* all of them, as it closed */
+	json_t *last_paths;	   /* all of them, as it closed or just before it gave up */
 	_Atomic uint32_t backends; /* those that its messages have taken so far */
 	bool blocked;		   /* until on_writable */
 	bool flushing;
@@ -106,6 +108,9 @@ static inline uint64_t worker_due_ns(const struct worker *worker, uint64_t numbe
 	return worker->schedule_ns + number / worker->rate * SECOND +
 	       number % worker->rate * SECOND / worker->rate;
 }
+
+/* Sets `last_paths`. */
+void worker_survey(struct worker *worker);
 
 /* The time of the first data, which fault times count from. */
 uint64_t worker_origin_ns(const struct worker *worker);

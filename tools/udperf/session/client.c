@@ -48,7 +48,7 @@ static bool run_tests(struct link *link, const struct options *options, struct o
 	}
 }
 
-static bool connect_link(struct link *link, const struct options *options, struct udg_error *error)
+bool client_connect(struct link *link, const struct options *options, struct udg_error *error)
 {
 	if (options->local)
 		return server_start_local(link, options, error);
@@ -70,7 +70,7 @@ int pair_command(const struct options *options)
 
 	if (!options->local && !options->host[0])
 		return server_run(options);
-	if (connect_link(&link, options, &error)) {
+	if (client_connect(&link, options, &error)) {
 		ran = run_tests(&link, options, &output, &error);
 		link_close(&link);
 	}

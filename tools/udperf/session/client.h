@@ -6,4 +6,7 @@
 /* Runs one test to its end. As with session_run(), a failure may still leave a report. */
 bool client_run_test(struct session *session, json_t **report, struct udg_error *error);
 
+/* To the server that `options` names, or to a new local one. */
+bool client_connect(struct link *link, const struct options *options, struct udg_error *error);
+
 #endif

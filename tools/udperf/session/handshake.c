@@ -61,7 +61,8 @@ static bool open_and_offer(struct session *session, const struct data_hosts *hos
 				  side == SIDE_SERVER ? options->port : 0, error);
 	if (!session->crew)
 		return false;
-	crew_name_wildcards(session->crew, session->link->local_host);
+	for (size_t i = 0; i < session->crew->count; i++)
+		address_name_wildcard(&session->crew->workers[i].info, session->link->local_host);
 	session->crew->why_udp = session->why_udp ? session->why_udp : "";
 
 	json_t *offer = crew_offer(session->crew);

@@ -1,6 +1,7 @@
 #include "tools/udperf/session/session.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "tools/udperf/report/metrics.h"
@@ -362,7 +363,7 @@ static void add_servers_reason(struct run *run)
 		json_decref(message.body);
 	if (status == CHANNEL_MESSAGE)
 		json_decref(message.body);
-	if (status == CHANNEL_BROKEN)
+	if (status == CHANNEL_BROKEN && !strstr(theirs.message, NO_DATA_PATH))
 		string_append(run->error->message, sizeof(run->error->message), ". Also, %s",
 			      theirs.message);
 }
