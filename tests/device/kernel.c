@@ -28,7 +28,7 @@ static bool refuses(const struct msghdr *message)
 	uint16_t stride;
 
 	kernel.last_iovec_count = message->msg_iovlen;
-	if (!kernel.segment_error || !message->msg_control)
+	if (!kernel.segment_error || !message->msg_controllen)
 		return refuses_address(message->msg_name);
 	for (size_t i = 0; i < message->msg_iovlen; i++)
 		bytes += message->msg_iov[i].iov_len;

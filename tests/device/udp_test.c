@@ -286,7 +286,7 @@ RIG_TEST(with_no_bind_both_families_are_served_and_ipv4_looks_the_same)
 			 4, 88);
 		TURN_UNTIL(a->received == 4 * (i + 1));
 		CHECK(memcmp(&a->last_train.source, &b->device->identity.address,
-			     sizeof(struct fabric_address)) == 0);
+			     offsetof(struct fabric_address, service_level)) == 0);
 	}
 }
 

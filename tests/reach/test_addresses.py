@@ -2,7 +2,7 @@
 import errno
 import time
 
-from harness import ECHO, PORT, RELIABLE, Case
+from harness import ECHO, PLAIN, PORT, RELIABLE, Case
 
 
 class Translation(Case):
@@ -36,6 +36,25 @@ class Translation(Case):
             self.echo(client, f"10.0.2.1:{PORT}", length=5000)
         self.assertEqual(len({line["peer"] for line in self.server.wait("message", 20)}), 2)
         self.assertEqual(self.server.seen("peer-restarted"), [])
+
+    def test_a_servers_second_address_answers_through_source_nat(self):
+        self.far.ip("address add 10.0.2.2/24 dev far", "address add fd00:2::2/64 dev far nodad")
+        self.masquerade("40000-40100")
+        ipv4_only = self.start_udp(self.far, "0.0.0.0").opened["port"]
+        for name in f"10.0.2.2:{PORT}", f"10.0.2.2:{ipv4_only}", f"[fd00:2::1]:{PORT}", f"[fd00:2::2]:{PORT}":
+            with self.subTest(name=name):
+                self.echo(self.start_udp(self.near), name, length=5000)
+
+    def test_a_server_that_loses_the_address_that_it_answered_from_takes_another(self):
+        for address, name in ("10.0.2.2/24", "10.0.2.2"), ("fd00:2::2/64 preferred_lft 0 nodad", "[fd00:2::2]"):
+            with self.subTest(name=name):
+                self.far.ip(f"address add dev far {address}")
+                client = self.start_udp(self.near)
+                self.echo(client, f"{name}:{PORT}", 1)
+                self.far.ip(f"address delete dev far {address.split()[0]}")
+                self.server.ask("stats")
+                self.server.send(self.server.seen("message")[-1]["peer"], 1, 5000, PLAIN)
+                self.assertEqual(client.wait("message", 2)[1]["length"], 5000)
 
     def test_messages_carry_on_when_the_nat_picks_another_port(self):
         def rewrite(port):

@@ -88,13 +88,18 @@ static void take_route(struct peers *peers, struct peer *peer, struct rail *rail
 {
 	struct path *path = peer_is_mute(peers, peer) ? peer_set_only_path(peers, peer, rail, route)
 						      : peer_add_path(peers, peer, rail, route);
+	uint8_t reply_bits;
 
 	if (!path)
 		return;
 	if (peer->search && (!rail_is_udp(rail) || !peers->config.has_rdma))
 		peer->search->error = 0;
 	path->is_metered &= !peer->named && !peer->path;
+	reply_bits = path->route.address.source_path_bits;
 	path->route = *route;
+	/* A peer behind NAT hears us only from the address that it sent to. */
+	if (rail_is_udp(rail))
+		path->route.address.source_path_bits = reply_bits;
 	path->is_trusted = true;
 	path->ah_is_stale = true;
 	path_prepare(path, peer->id, &peers->last_job);

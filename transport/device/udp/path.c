@@ -48,7 +48,9 @@ static int open_route(const struct udp_site *site, const union netaddr *to)
 	return error;
 }
 
-static int find_payload_limit(const struct udp_site *site, const union netaddr *to)
+/* It also gives the address that the route sends from. */
+static int find_payload_limit(const struct udp_site *site, const union netaddr *to,
+			      union netaddr *from)
 {
 	const bool v4 = to->any.sa_family == AF_INET;
 	const size_t headers =
@@ -56,10 +58,12 @@ static int find_payload_limit(const struct udp_site *site, const union netaddr *
 	const int fd = open_route(site, to);
 	int mtu = 0;
 	socklen_t length = sizeof(mtu);
+	socklen_t from_length = sizeof(*from);
 
 	if (fd < 0)
 		return fd;
 	(void)getsockopt(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU, &mtu, &length);
+	(void)getsockname(fd, &from->any, &from_length);
 	close(fd);
 	return MAX(mtu - (int)headers, (int)DEVICE_MTU_MIN);
 }
@@ -78,10 +82,12 @@ struct fabric_address udp_source_towards(const struct udp_site *site, const unio
 	return udp_fabric_address(&source);
 }
 
-int udp_path_create(const struct udp_site *site, const struct route *route, uint32_t scope_id,
-		    struct device_path *path)
+int udp_path_create(const struct udp_site *site, const struct route *route,
+		    const union netaddr *source, uint32_t scope_id, struct device_path *path)
 {
 	union netaddr to = netaddr_from_bytes(route->address.gid, (uint16_t)route->address.qpn);
+	struct udp_site pinned = *site;
+	union netaddr usual = { 0 };
 	struct udp_path *created;
 	int interface;
 	int limit;
@@ -93,7 +99,17 @@ int udp_path_create(const struct udp_site *site, const struct route *route, uint
 		return -EAFNOSUPPORT;
 	if (to.any.sa_family == AF_INET6)
 		to.v6.sin6_scope_id = route->scope_id ? route->scope_id : scope_id;
-	limit = find_payload_limit(site, &to);
+	limit = find_payload_limit(site, &to, &usual);
+	if (source && !netaddr_same_host(source, &usual)) {
+		int pinned_limit;
+
+		pinned.bound = *source;
+		pinned_limit = find_payload_limit(&pinned, &to, &usual);
+		if (pinned_limit > 0) {
+			site = &pinned;
+			limit = pinned_limit;
+		}
+	}
 	if (limit < 0)
 		return limit;
 	interface = udp_egress_interface(&site->bound, &to);
@@ -102,7 +118,11 @@ int udp_path_create(const struct udp_site *site, const struct route *route, uint
 	created = malloc(sizeof(*created));
 	if (!created)
 		return -ENOMEM;
-	*created = (struct udp_path){ to, netaddr_length(&to), site->offload };
+	*created = (struct udp_path){ .to = to,
+				      .to_length = netaddr_length(&to),
+				      .segments = site->offload };
+	if (site == &pinned)
+		created->source = pinned.bound;
 	*path = (struct device_path){ .handle = created,
 				      .qpn = route->address.qpn,
 				      .qkey = route->qkey,

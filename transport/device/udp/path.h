@@ -8,7 +8,8 @@
 struct udp_path {
 	union netaddr to;
 	socklen_t to_length;
-	bool segments; /* cleared once the route has refused a GSO send */
+	union netaddr source; /* AF_UNSPEC to take the route's */
+	bool segments;	      /* cleared once the route has refused a GSO send */
 };
 
 /* A wildcard stands for this host, as it does for the kernel. */
@@ -19,9 +20,12 @@ struct fabric_address udp_source_towards(const struct udp_site *site, const unio
 
 int udp_route_find(const struct udp_site *site, const union netaddr *name, struct route *route);
 
-/* `scope_id` serves for a link-local address whose route names no interface. */
-int udp_path_create(const struct udp_site *site, const struct route *route, uint32_t scope_id,
-		    struct device_path *path);
+/*
+ * `source` is the address to send from while it has a route, or NULL. `scope_id` serves for a
+ * link-local address whose route names no interface.
+ */
+int udp_path_create(const struct udp_site *site, const struct route *route,
+		    const union netaddr *source, uint32_t scope_id, struct device_path *path);
 void udp_path_destroy(struct device_path *path);
 
 #endif

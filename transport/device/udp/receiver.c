@@ -51,32 +51,34 @@ void udp_receiver_refill(struct udp_receiver *receiver)
 		prepare(receiver, receiver->posted++, rx_pool_take(receiver->pool));
 }
 
-/* UDP_GRO is the only control message that the sockets ask for. */
-static uint32_t find_stride(const struct msghdr *message, uint32_t length)
+static void read_control(struct udp_receiver *receiver, struct msghdr *message,
+			 struct rx_train *train)
 {
-	const struct cmsghdr *header = CMSG_FIRSTHDR(message);
-	int stride;
-
-	if (!header || header->cmsg_level != SOL_UDP || header->cmsg_type != UDP_GRO)
-		return length;
-	memcpy(&stride, CMSG_DATA(header), sizeof(stride));
-	return (uint32_t)stride;
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
+	     header = CMSG_NXTHDR(message, header)) {
+		if (header->cmsg_level == SOL_UDP && header->cmsg_type == UDP_GRO)
+			memcpy(&train->stride, CMSG_DATA(header), sizeof(train->stride));
+		else if (!train->group)
+			train->source.source_path_bits |=
+				udp_locals_note(&receiver->locals, header);
+	}
 }
 
 static void describe(struct udp_receiver *receiver, uint32_t index, uint64_t group,
 		     struct rx_train *train)
 {
 	const struct udp_landing *landing = &receiver->landings[index];
-	const struct mmsghdr *message = &receiver->messages[index];
+	struct mmsghdr *message = &receiver->messages[index];
 
 	*train = (struct rx_train){ .data = landing->slot->data,
 				    .length = message->msg_len,
-				    .stride = find_stride(&message->msg_hdr, message->msg_len),
+				    .stride = message->msg_len,
 				    .buffer = &landing->slot->buffer,
 				    .group = group,
 				    .source = { .qpn = netaddr_port(&landing->source),
 						.flags = FABRIC_HAS_GID | FABRIC_GID_IS_IP } };
 	netaddr_to_bytes(&landing->source, train->source.gid);
+	read_control(receiver, &message->msg_hdr, train);
 	if (unlikely((message->msg_hdr.msg_flags & MSG_TRUNC) || train->stride > DEVICE_MTU_MAX))
 		train->flags = RX_ERROR;
 	if (landing->source.any.sa_family == AF_INET6 && landing->source.v6.sin6_scope_id)

@@ -6,14 +6,18 @@
 #include <stdatomic.h>
 
 #include "transport/device/device.h"
+#include "transport/device/udp/locals.h"
 
 #define UDP_RECEIVE_SLOTS 16u
+#define UDP_RECEIVE_CONTROL_SIZE                                                                   \
+	(CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) +                         \
+	 CMSG_SPACE(sizeof(struct in6_pktinfo)))
 
 struct udp_landing {
 	struct rx_slot *slot;
 	struct iovec iovec;
 	union netaddr source;
-	alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(int))];
+	alignas(struct cmsghdr) uint8_t control[UDP_RECEIVE_CONTROL_SIZE];
 };
 
 /* The messages stay prepared between polls, so an empty poll is one system call and no more. */
@@ -26,6 +30,7 @@ struct udp_receiver {
 	_Atomic uint32_t link_local_scope;
 	struct mmsghdr messages[UDP_RECEIVE_SLOTS];
 	struct udp_landing landings[UDP_RECEIVE_SLOTS];
+	struct udp_locals locals;
 };
 
 void udp_receiver_start(struct udp_receiver *receiver, struct rx_pool *pool, uint32_t depth);

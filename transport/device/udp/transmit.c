@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <string.h>
 
+#include "transport/device/udp/locals.h"
+
 /* Older kernels take only this many, and nothing but a refusal tells them apart. */
 #define SEGMENTS_MAX_OLD 64u
 /* About what the kernel charges a socket for a segment, beside its payload. */
@@ -69,17 +71,15 @@ static uint32_t append_run(struct msghdr *message, const struct tx_desc *descs, 
 	return (uint32_t)(desc - descs);
 }
 
-static void set_segment_size(struct msghdr *message, struct udp_segment_control *control,
-			     uint16_t size)
+static void set_segment_size(struct msghdr *message, uint16_t size)
 {
-	struct cmsghdr *header = (struct cmsghdr *)(void *)control->bytes;
+	struct cmsghdr *header = message->msg_control;
 
 	header->cmsg_len = CMSG_LEN(sizeof(size));
 	header->cmsg_level = SOL_UDP;
 	header->cmsg_type = UDP_SEGMENT;
 	memcpy(CMSG_DATA(header), &size, sizeof(size));
-	message->msg_control = control->bytes;
-	message->msg_controllen = sizeof(control->bytes);
+	message->msg_controllen = CMSG_SPACE(sizeof(size));
 }
 
 static bool has_iovecs(const struct udp_transmitter *transmitter, size_t also_taken)
@@ -142,7 +142,8 @@ static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 
 	*message = (struct msghdr){ .msg_name = &path->to,
 				    .msg_namelen = path->to_length,
-				    .msg_iov = &transmitter->iovecs[transmitter->iovec_count] };
+				    .msg_iov = &transmitter->iovecs[transmitter->iovec_count],
+				    .msg_control = transmitter->controls[index].bytes };
 	taken = append_run(message, descs, max);
 	while (taken < max && descs[taken].path == descs[0].path &&
 	       has_iovecs(transmitter, message->msg_iovlen)) {
@@ -155,7 +156,9 @@ static uint32_t build_train(struct udp_transmitter *transmitter, uint32_t index,
 		taken += append_run(message, &descs[taken], max - taken);
 	}
 	if (taken > 1)
-		set_segment_size(message, &transmitter->controls[index], (uint16_t)stride);
+		set_segment_size(message, (uint16_t)stride);
+	if (unlikely(path->source.any.sa_family))
+		udp_locals_send_from(message, &path->source);
 	transmitter->iovec_count += (uint32_t)message->msg_iovlen;
 	transmitter->packet_counts[index] = taken;
 	use_room(transmitter, taken, stride);
@@ -206,6 +209,21 @@ static int send_after_refusal(struct udp_transmitter *transmitter, int fd,
 	return result;
 }
 
+/* If a refused packet passes without the path's source, the host no longer has that address. */
+static int send_from_any_address(struct udp_transmitter *transmitter, int fd,
+				 const struct tx_desc *descs)
+{
+	struct udp_path *path = descs[0].path->handle;
+	const sa_family_t family = path->source.any.sa_family;
+	int result;
+
+	path->source.any.sa_family = AF_UNSPEC;
+	result = send_trains(transmitter, fd, descs, 1);
+	if (result < 0)
+		path->source.any.sa_family = family;
+	return result;
+}
+
 /* A probe asks whether the socket takes packets, and the kernel can say so without one. */
 static int probe(int fd)
 {
@@ -222,7 +240,7 @@ int udp_transmit(struct udp_transmitter *transmitter, int fd, const struct tx_de
 
 	if (unlikely(!path))
 		return probe(fd);
-	if (count == 1 && !(descs[0].flags & TX_GATHER)) {
+	if (count == 1 && !(descs[0].flags & TX_GATHER) && !path->source.any.sa_family) {
 		use_room(transmitter, 1, descs[0].length);
 		if (sendto(fd, descs[0].data, descs[0].length, 0, &path->to.any, path->to_length) <
 		    0)
@@ -231,6 +249,8 @@ int udp_transmit(struct udp_transmitter *transmitter, int fd, const struct tx_de
 	}
 	result = send_trains(transmitter, fd, descs, count);
 	if (unlikely(result < 0) && result != -EAGAIN && transmitter->packet_counts[0] > 1)
-		return send_after_refusal(transmitter, fd, descs, result);
+		result = send_after_refusal(transmitter, fd, descs, result);
+	if (unlikely(result == -ENETUNREACH || result == -EINVAL) && path->source.any.sa_family)
+		result = send_from_any_address(transmitter, fd, descs);
 	return result;
 }

@@ -12,8 +12,9 @@
 #define UDP_TRANSMIT_MESSAGES 64u
 #define UDP_TRANSMIT_IOVECS 512u
 
-struct udp_segment_control {
-	alignas(struct cmsghdr) uint8_t bytes[CMSG_SPACE(sizeof(uint16_t))];
+struct udp_send_control {
+	alignas(struct cmsghdr) uint8_t
+		bytes[CMSG_SPACE(sizeof(uint16_t)) + CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
 /* All but `max_segments` and `room` is scratch space for one call. */
@@ -23,7 +24,7 @@ struct udp_transmitter {
 	uint32_t iovec_count;
 	uint32_t packet_counts[UDP_TRANSMIT_MESSAGES];
 	struct mmsghdr messages[UDP_TRANSMIT_MESSAGES];
-	struct udp_segment_control controls[UDP_TRANSMIT_MESSAGES];
+	struct udp_send_control controls[UDP_TRANSMIT_MESSAGES];
 	struct iovec iovecs[UDP_TRANSMIT_IOVECS];
 };
 

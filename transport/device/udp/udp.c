@@ -32,8 +32,10 @@ static struct udp_device *to_udp(struct device *device)
 	return container_of(device, struct udp_device, device);
 }
 
-static void size_buffers(struct udp_device *udp)
+static void set_up_socket(struct udp_device *udp)
 {
+	if (netaddr_is_wildcard(&udp->site.bound))
+		udp_locals_ask(udp->fd, udp->site.bound.any.sa_family);
 	udp_socket_size_send(&udp->site, udp->fd, udp->device.limits.tx_depth);
 	udp->device.limits.rx_depth =
 		udp_socket_size_receive(&udp->site, udp->fd, udp->rx_depth_wanted);
@@ -51,7 +53,7 @@ static int udp_start(struct device *device, const struct queue_config *config,
 	device->limits = (struct queue_limits){ .tx_depth = config->tx_depth,
 						.max_parts = DEVICE_GATHER_MAX };
 	udp->rx_depth_wanted = config->rx_depth;
-	size_buffers(udp);
+	set_up_socket(udp);
 	if (device->limits.rx_depth < config->rx_depth)
 		error_format(&device->note,
 			     "the socket has room for %u full-size packets, not %u; raise "
@@ -177,8 +179,10 @@ static int udp_create_path(struct device *device, const struct route *route,
 	const uint32_t heard_on =
 		atomic_load_explicit(&udp->receiver.link_local_scope, memory_order_relaxed);
 
-	return udp_path_create(&udp->site, route,
-			       udp->site.interface ? udp->site.interface : heard_on, path);
+	return udp_path_create(
+		&udp->site, route,
+		udp_locals_at(&udp->receiver.locals, route->address.source_path_bits),
+		udp->site.interface ? udp->site.interface : heard_on, path);
 }
 
 static void udp_destroy_path(struct device *device, struct device_path *path)
@@ -272,7 +276,7 @@ static int udp_rebuild(struct device *device, struct parked_queue **parked)
 	armed = udp_wakeup_forget(&udp->wakeup, &udp->wakeup.unicast);
 	close(udp->fd);
 	udp->fd = fd;
-	size_buffers(udp);
+	set_up_socket(udp);
 	udp_send_queue_reset(&udp->sends);
 	(void)udp_arm(device, armed);
 	/* A closed socket leaves nothing behind, so this is only a token. */
