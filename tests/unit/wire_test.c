@@ -26,6 +26,13 @@
 #define HELLO_V1 "d9a7 01 04" FROM "0000000000000000" HELLO_BODY
 #define HELLO_REPLY_V1 "d9a7 01 05" FROM "0000000000000000" HELLO_BODY
 
+#define STATUS_OPTION_V1 "01 10 00000001 b1b2b3b4 c1c2c3c4 05c0 02 00"
+#define RAIL_OPTION_V1                                                                             \
+	"02 20 01 01 0004 8001 1000 0000011a 01234567 fe80000000000000 0102030405060708"
+#define PIECE_V1                                                                                   \
+	"d9a7 01 06" FROM_TO "00000009 00000102 00000002 0080 0000"                                \
+	"6869"
+
 static uint8_t sample[256];
 static uint32_t sample_length;
 static struct wire_packet packet;
@@ -150,4 +157,49 @@ TEST(bad_packets_are_told_apart)
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		CHECK_EQ(parse(rows[i].hex), rows[i].verdict);
+}
+
+TEST(the_options_of_a_greeting_are_read_and_written_as_in_the_samples)
+{
+	struct wire_options options;
+	uint8_t written[WIRE_STATUS_OPTION_SIZE + WIRE_RAIL_OPTION_SIZE];
+
+	CHECK_EQ(parse(HELLO_REPLY_V1 STATUS_OPTION_V1 RAIL_OPTION_V1), WIRE_VALID);
+	wire_parse_options(&packet, &options);
+	CHECK(options.has_status);
+	CHECK_EQ(options.status.features, WIRE_FEATURE_PIECES);
+	CHECK_EQ(options.status.pass, 0xb1b2b3b4);
+	CHECK_EQ(options.status.shown, 0xc1c2c3c4);
+	CHECK_EQ(options.status.largest, 1472);
+	CHECK_EQ(options.status.refusal, WIRE_REFUSAL_STRANGER);
+	CHECK_EQ(options.rail_count, 1);
+	CHECK_EQ(options.rails[0].lid, 4);
+	CHECK_EQ(options.rails[0].pkey, 0x8001);
+	CHECK_EQ(options.rails[0].mtu, 4096);
+	CHECK_EQ(options.rails[0].qpn, 0x11a);
+	CHECK_EQ(options.rails[0].qkey, 0x01234567);
+	wire_put_rail(wire_put_status(written, &options.status), options.rails);
+	CHECK_EQ(memcmp(written, packet.payload, sizeof(written)), 0);
+}
+
+TEST(an_option_that_is_unknown_cut_short_or_behind_padding_is_skipped)
+{
+	struct wire_options options;
+
+	CHECK_EQ(parse(HELLO_V1 "7f 02 0000" RAIL_OPTION_V1 "01 10 0000"), WIRE_VALID);
+	wire_parse_options(&packet, &options);
+	CHECK_EQ(options.rail_count, 1);
+	CHECK(!options.has_status);
+	CHECK_EQ(parse(HELLO_V1 "00 00" STATUS_OPTION_V1), WIRE_VALID);
+	wire_parse_options(&packet, &options);
+	CHECK(!options.has_status);
+}
+
+TEST(a_piece_is_a_fragment_of_one_packet)
+{
+	CHECK_EQ(parse(PIECE_V1), WIRE_VALID);
+	CHECK_EQ(packet.type, WIRE_PIECE);
+	CHECK_EQ(packet.fragment.length, 0x102);
+	CHECK_EQ(parse("d9a7 01 06" FROM_TO "00000009 00001002 00000020 0080 0000 6869"),
+		 WIRE_MALFORMED);
 }
