@@ -10,7 +10,7 @@ class OnEitherDevice(Case):
         command = f"drill --json {ON_DEVICE} {QUICKLY}"
         for run in [self.start(command), self.start(f"{command} --zero-copy --verify")]:
             drills = {drill["fault"]: drill for drill in run.report()["drills"]}
-            self.assertEqual(len(drills), 16)
+            self.assertEqual(len(drills), 19 if BACKEND == "udp" else 16)
             for drill in drills.values():
                 self.assertTrue(drill["passed"])
                 self.assertEqual(drill["backend"], BACKEND)
@@ -28,6 +28,16 @@ class OnEitherDevice(Case):
         text = self.start(f"drill {ON_DEVICE} {QUICKLY} --no-recovery stall drop").finish(1).out
         self.assertRegex(text, r"stall .* FAIL: not (recovered|noticed)")
         self.assertIn("1 of 2 passed", text)
+
+
+class Failover(Case):
+    def test_it_fails_when_traffic_cannot_move_or_cannot_return(self):
+        for arguments, reason in (("--rails 127.0.0.1 failover-port", "move"), ("failover-stall", "return")):
+            run = self.start(f"drill --backend udp --no-recovery {arguments}")
+            self.assertIn(f"FAIL: did not {reason}", run.finish(1).out)
+
+    def test_verbs_alone_has_no_second_rail(self):
+        self.assert_error(self.start("drill --backend verbs failover-loss").finish(2), "--rails")
 
 
 class Choices(Case):

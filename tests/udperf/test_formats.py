@@ -77,12 +77,13 @@ class Formats(Case):
 
     def test_a_move_and_its_reason_are_in_the_json_and_on_the_page(self):
         page = self.folder() / "report.html"
-        rails = "--rails 127.0.0.1,127.0.0.2 --fault port-down@50ms+1s:rail=0"
-        report = self.start(f"bw {LOCAL} {rails} --reliable -n 600 --rate 2k --json --report {page}").report()
-        self.assertEqual([(path["side"], path["rail"]) for path in report["paths"]], [("client", 0)])
-        move = report["moves"][0]
+        rails = "--rails 127.0.0.1,127.0.0.2 --fault port-down@200ms+1s:rail=0"
+        report = self.start(f"bw {LOCAL} {rails} --reliable -n 1k --rate 2k --json --report {page}").report()
+        self.assertEqual([path["side"] for path in report["paths"]], ["client"])
+        # On a busy machine, the second rail may have answered first.
+        move = next(move for move in report["moves"] if move["rail"] != 0)
         self.assertEqual((move["side"], move["rail"], report["lost"]), ("client", 1, 0))
-        self.assertGreaterEqual(move["at_ms"], 50)
+        self.assertGreaterEqual(move["at_ms"], 200)
         self.assertIn("port-down", move["reason"])
         self.assertRegex(page.read_text(), f"(?s)<rect class=.?moved.*{re.escape(move['reason'])}.*Paths and moves")
 

@@ -44,4 +44,4 @@ class Manual(Case):
             self.assertEqual(completions(command, "--"), self.options(command))
         self.assertEqual(completions("bw", "--backend", ""), {"auto", "verbs", "udp"})
         self.assertEqual(completions("drill", "cq"), {"cqe-hold", "cq-error"})
-        self.assertEqual(len(completions("drill", "")), 16)
+        self.assertEqual(len(completions("drill", "")), 19)

@@ -67,6 +67,14 @@ class HonestAboutThePath(Case):
         self.assertIn("no RDMA device", report["pairs"][0]["path"]["reason"])
 
 
+class Failover(Case):
+    def test_traffic_moves_to_udp_or_to_the_other_port_and_returns(self):
+        drills = "drill --json failover-port failover-stall failover-loss"
+        runs = {"mixed": self.start(drills), "verbs": self.start(f"{drills} --rails mlx5_0:1,mlx5_0:2")}
+        for backend, run in runs.items():
+            self.assertEqual([(drill["backend"], drill["lost"]) for drill in run.report()["drills"]], [(backend, 0)] * 3)
+
+
 class Doctor(Case):
     def visit(self, server, status=0):
         port = free_port()

@@ -6,6 +6,7 @@ _udperf() {
 	local command=${COMP_WORDS[1]} commands='bw lat drill doctor mesh'
 	local faults='stall cqe-hold wedge event-lost send-error qp-error cq-error port-down
 		gid-change device-fatal firmware-hang drop dup reorder delay reg-limit'
+	local failovers='failover-port failover-stall failover-loss'
 	local pattern='^  (-[[:alpha:]])?,? +(--[[:alnum:]_-]+)( [^ ]+)?'
 	local line options='' argument='' how=()
 
@@ -36,7 +37,7 @@ _udperf() {
 		elif ((COMP_CWORD == 1)); then
 			how=(-W "$commands")
 		elif [[ $command == drill ]]; then
-			how=(-W "$faults")
+			how=(-W "$faults $failovers")
 		else
 			how=(-A hostname)
 		fi

@@ -87,6 +87,8 @@ static void visit_port(const struct udg_port_info *port, void *user)
 
 	if (fitness > search->best) {
 		search->best = fitness;
+		string_format(search->hosts->port, sizeof(search->hosts->port), "%s:%u",
+			      port->device, port->device_port);
 		memcpy(search->hosts->verbs, host, HOST_CAPACITY);
 	}
 }

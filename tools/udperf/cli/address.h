@@ -12,8 +12,9 @@ void address_name_wildcard(struct udg_info *info, const char *host);
 
 struct data_hosts {
 	char udp[HOST_CAPACITY];
-	char verbs[HOST_CAPACITY]; /* empty, which is the wildcard, if the port has none */
-	bool has_rdma;		   /* `auto` would choose verbs here */
+	char verbs[HOST_CAPACITY];	    /* empty, which is the wildcard, if the port has none */
+	char port[UDG_DEVICE_NAME_MAX + 8]; /* that port, as `rails` names it */
+	bool has_rdma;			    /* `auto` would choose verbs here */
 };
 
 /*

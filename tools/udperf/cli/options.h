@@ -34,6 +34,12 @@ enum pattern {
 	PATTERN_INCAST
 };
 
+/* A fault spec to inject so long after the traffic starts. A list ends with a NULL spec. */
+struct cue {
+	uint64_t at_ns;
+	const char *spec;
+};
+
 /* Zero or NULL means that the option was not given, unless a comment says otherwise. */
 struct options {
 	enum command command;
@@ -92,6 +98,7 @@ struct options {
 	size_t setting_count;
 
 	const char *fault;
+	const struct cue *cues; /* for a drill; they need `fault` to be set */
 	uint64_t seed;
 
 	/* Output. */

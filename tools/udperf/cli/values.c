@@ -100,7 +100,7 @@ uint64_t time_in_spec(const char *spec, const char *mark)
 	if (!start)
 		return 0;
 	start += strlen(mark);
-	string_format(text, sizeof(text), "%.*s", (int)strcspn(start, "+/,"), start);
+	string_format(text, sizeof(text), "%.*s", (int)strcspn(start, "+/,:"), start);
 	return parse_time(text, &ns) ? ns : 0;
 }
 

@@ -27,6 +27,15 @@ const struct fault_kind fault_kinds[] = {
 	{ "reg-limit", "=1M", UDG_CAUSE_NONE, 0, NULL },
 };
 
+#define ONSET (100 * MILLISECOND)
+
+/* Silent loss lasts long enough to be noticed on a loaded machine. */
+const struct failover failovers[] = {
+	{ "failover-port", { { ONSET, "port-down@0s+300ms:rail=0" } } },
+	{ "failover-stall", { { ONSET, "stall@0s:rail=0" } } },
+	{ "failover-loss", { { ONSET, "drop=100%:rail=0" }, { ONSET + SECOND, "drop=0:rail=0" } } },
+};
+
 static const struct fault_kind *kind_named(const char *name, size_t length)
 {
 	for (size_t i = 0; i < FAULT_KIND_COUNT; i++) {
@@ -42,6 +51,8 @@ static bool refuse_kind(const char *text, struct udg_error *error)
 		   "no fault is called '%.64s'; give each as an argument of its own, from:", text);
 	for (size_t i = 0; i < FAULT_KIND_COUNT; i++)
 		string_append(error->message, sizeof(error->message), " %s", fault_kinds[i].name);
+	for (size_t i = 0; i < FAILOVER_COUNT; i++)
+		string_append(error->message, sizeof(error->message), " %s", failovers[i].name);
 	return false;
 }
 
@@ -50,6 +61,15 @@ bool drill_parse(struct drill *drill, const char *text, struct udg_error *error)
 	const size_t length = strcspn(text, "@=");
 	const struct fault_kind *kind = kind_named(text, length);
 
+	for (size_t i = 0; i < FAILOVER_COUNT; i++) {
+		if (strcmp(text, failovers[i].name) != 0)
+			continue;
+		*drill = (struct drill){ .given = text,
+					 .failover = &failovers[i],
+					 .script_ns = SECOND };
+		string_format(drill->spec, sizeof(drill->spec), "%s", failovers[i].cues[0].spec);
+		return true;
+	}
 	if (!kind || strchr(text, ',') || strlen(text) >= sizeof(drill->spec))
 		return refuse_kind(text, error);
 	*drill = (struct drill){ .given = text, .kind = kind, .is_usual = !text[length] };

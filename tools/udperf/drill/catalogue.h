@@ -3,7 +3,8 @@
 #define UDPERF_DRILL_CATALOGUE_H
 
 #include <stdbool.h>
-#include <udgram.h>
+
+#include "tools/udperf/cli/options.h"
 
 struct fault_kind {
 	const char *name;
@@ -13,19 +14,28 @@ struct fault_kind {
 	const char *symptom;  /* a key of the report that shows that a fabric's fault struck */
 };
 
+/* A fault on the first of several rails, which traffic must leave and come back to. */
+struct failover {
+	const char *name;
+	struct cue cues[3];
+};
+
 struct drill {
-	const char *given; /* as the user wrote it */
-	const struct fault_kind *kind;
+	const char *given;	       /* as the user wrote it */
+	const struct fault_kind *kind; /* NULL for a failover */
+	const struct failover *failover;
 	char spec[128];
 	bool is_usual;
 	uint64_t script_ns; /* from first data until the fault, as written, is over */
 };
 
 #define FAULT_KIND_COUNT 16
+#define FAILOVER_COUNT 3
 
 extern const struct fault_kind fault_kinds[FAULT_KIND_COUNT];
+extern const struct failover failovers[FAILOVER_COUNT];
 
-/* Takes a kind's name, or one item of a fault spec. */
+/* Takes the name of a kind or of a failover, or one item of a fault spec. */
 bool drill_parse(struct drill *drill, const char *text, struct udg_error *error);
 
 #endif

@@ -1,4 +1,5 @@
 /* Each drill is a local bandwidth test with one fault, which ends when it has shown enough. */
+#include "tools/udperf/cli/address.h"
 #include "tools/udperf/cli/config.h"
 #include "tools/udperf/commands.h"
 #include "tools/udperf/drill/table.h"
@@ -21,6 +22,9 @@ static bool has_shown_enough(const struct progress *own, const struct progress *
 {
 	const struct drill *drill = user;
 
+	if (drill->failover)
+		return own->sent_at_return > 0 &&
+		       peer->received >= own->sent_at_return + MESSAGES_AFTER_RECOVERY;
 	if (drill->kind->cause == UDG_CAUSE_NONE)
 		return own->sent >= MESSAGES_ON_A_BAD_FABRIC;
 	return own->recoveries > 0 && own->open_faults == 0 &&
@@ -47,7 +51,8 @@ static bool run_drill(struct link *link, const struct drill *drill, const struct
 				   .output = options->flight ? &notices : NULL,
 				   .finish_line = &line };
 
-	session.options.fault = drill->spec;
+	session.options.fault = drill->failover ? "" : drill->spec;
+	session.options.cues = drill->failover ? drill->failover->cues : NULL;
 	session.options.duration_ns = time_allowed_ns(drill, options);
 	return client_run_test(&session, report, error);
 }
@@ -65,19 +70,46 @@ static void print_drill(const json_t *report, bool is_first, const struct option
 	}
 }
 
-/* A test that breaks down takes its server with it, so that is the last. */
+/* An RDMA port fails over to udp, and with no port there are two loopback addresses. */
+static struct options failover_options(const struct options *options, char *rails, size_t capacity)
+{
+	struct options result = *options;
+	struct data_hosts hosts;
+
+	result.reliable = true;
+	if (options->rails)
+		return result;
+	data_hosts_find(&hosts, options, "127.0.0.1");
+	string_format(rails, capacity, "%s,udp", hosts.port);
+	result.rails = hosts.has_rdma ? rails : "127.0.0.1,127.0.0.2";
+	return result;
+}
+
+/*
+ * A test that breaks down takes its server with it, so that is the last. Failovers have a server of
+ * their own, with their rails. Both are forked while this process has no other thread.
+ */
 static bool run_drills(const struct drill *drills, size_t count, const struct options *options,
 		       json_t *reports, struct udg_error *error)
 {
+	char rails[UDG_DEVICE_NAME_MAX + 16];
+	const struct options with_rails = failover_options(options, rails, sizeof(rails));
 	struct link link;
+	struct link rails_link;
 	bool ran = true;
 
 	if (!server_start_local(&link, options, error))
 		return false;
+	if (!server_start_local(&rails_link, &with_rails, error)) {
+		link_close(&link);
+		return false;
+	}
 	for (size_t i = 0; ran && i < count && !interrupted(); i++) {
 		json_t *report;
 
-		ran = run_drill(&link, &drills[i], options, &report, error);
+		ran = drills[i].failover
+			      ? run_drill(&rails_link, &drills[i], &with_rails, &report, error)
+			      : run_drill(&link, &drills[i], options, &report, error);
 		if (report && !interrupted()) {
 			drill_judge(&drills[i], report);
 			print_drill(report, i == 0, options);
@@ -85,24 +117,39 @@ static bool run_drills(const struct drill *drills, size_t count, const struct op
 		}
 		json_decref(report);
 	}
+	link_close(&rails_link);
 	link_close(&link);
 	return ran;
+}
+
+static const char *catalogue_name(size_t index)
+{
+	return index < FAULT_KIND_COUNT ? fault_kinds[index].name
+					: failovers[index - FAULT_KIND_COUNT].name;
 }
 
 static bool list_drills(struct drill *drills, size_t *count, const struct options *options,
 			struct udg_error *error)
 {
+	const bool can_move = options->rails || options->backend != UDG_BACKEND_VERBS;
+
 	if (options->size < STAMP_BYTES)
 		return fail(error, "a drill numbers its messages, so -s must be at least 8");
 	if (options->operand_count > DRILLS_MAX)
 		return fail(error, "at most %d faults can be drilled in one run", DRILLS_MAX);
-	*count = options->operand_count ? options->operand_count : FAULT_KIND_COUNT;
+	*count = options->operand_count ? options->operand_count
+					: FAULT_KIND_COUNT + (can_move ? FAILOVER_COUNT : 0U);
 	for (size_t i = 0; i < *count; i++) {
 		const char *text =
-			options->operand_count ? options->operands[i] : fault_kinds[i].name;
+			options->operand_count ? options->operands[i] : catalogue_name(i);
 
 		if (!drill_parse(&drills[i], text, error))
 			return false;
+		if (drills[i].failover && !can_move)
+			return fail(error,
+				    "%s needs a second rail; give --rails, or leave out -d and "
+				    "--backend verbs so that udp can be one",
+				    text);
 	}
 	return true;
 }

@@ -1,6 +1,7 @@
 /* Nothing here asks for speed: a verdict must hold on a loaded machine and under emulation. */
 #include "tools/udperf/drill/verdict.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "tools/udperf/support/json.h"
@@ -85,6 +86,28 @@ static void judge_fabric(const struct drill *drill, json_t *report)
 		require(report, get_count(report, symptom) > 0, "the fault left no trace");
 }
 
+static void judge_failover(const struct drill *drill, json_t *report)
+{
+	const json_t *moves = json_object_get(report, "moves");
+	const json_t *away = NULL;
+	const json_t *last = NULL;
+
+	for (size_t i = 0; i < json_array_size(moves); i++) {
+		last = json_array_get(moves, i);
+		if (!away && get_count(last, "rail") != 0)
+			away = last;
+	}
+	require(report, away != NULL, "did not move");
+	if (!away)
+		return;
+	put_text(report, "step", "move");
+	put_real(report, "detect_ms",
+		 fmax(0, get_real(away, "at_ms") - to_ms(drill->failover->cues[0].at_ns)));
+	require(report, get_count(last, "rail") == 0, "did not return");
+	if (get_count(last, "rail") == 0)
+		put_real(report, "recover_ms", get_real(last, "at_ms") - get_real(away, "at_ms"));
+}
+
 static void judge_accounts(const struct drill *drill, json_t *report)
 {
 	const uint64_t sent = get_count(report, "sent");
@@ -97,7 +120,7 @@ static void judge_accounts(const struct drill *drill, json_t *report)
 		"outcomes do not add up");
 	require(report, get_count(report, "received") <= may_have_left, "a failed send arrived");
 	require(report, get_count(report, "corrupt") == 0, "corrupt");
-	if (reliable || strcmp(drill->kind->name, "dup") != 0)
+	if (reliable || drill->failover || strcmp(drill->kind->name, "dup") != 0)
 		require(report, get_count(report, "duplicates") == 0, "duplicated");
 	if (reliable) {
 		require(report, get_count(report, "lost") == 0, "lost though reliable");
@@ -113,7 +136,9 @@ void drill_judge(const struct drill *drill, json_t *report)
 	if (json_object_get(report, "error")) {
 		require(report, false, get_text(report, "error"));
 	} else {
-		if (drill->kind->cause == UDG_CAUSE_NONE)
+		if (drill->failover)
+			judge_failover(drill, report);
+		else if (drill->kind->cause == UDG_CAUSE_NONE)
 			judge_fabric(drill, report);
 		else
 			judge_recovery(drill, report);

@@ -80,12 +80,10 @@ void section_sweep_table(FILE *page, const json_t *report)
 
 static void write_drill_row(FILE *page, const json_t *drill)
 {
-	const json_t *event = json_array_get(json_object_get(drill, "events"), 0);
-
 	markup_cell(page, "%s", get_text(drill, "fault"));
-	markup_cell(page, "%s", event ? get_text(event, "step") : "-");
-	time_cell(page, event, "detect_ms", 1e-3);
-	time_cell(page, event, "recover_ms", 1e-3);
+	markup_cell(page, "%s", get_text(drill, "step")[0] ? get_text(drill, "step") : "-");
+	time_cell(page, drill, "detect_ms", 1e-3);
+	time_cell(page, drill, "recover_ms", 1e-3);
 	count_cell(page, drill, "sent");
 	count_cell(page, drill, "lost");
 	if (get_flag(drill, "passed"))

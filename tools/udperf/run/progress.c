@@ -13,6 +13,7 @@ void progress_add(struct progress *sum, const struct progress *part)
 	sum->recoveries += part->recoveries;
 	sum->open_faults += part->open_faults;
 	sum->sent_at_recovery += part->sent_at_recovery;
+	sum->sent_at_return += part->sent_at_return;
 }
 
 json_t *progress_encode(const struct progress *progress)

@@ -15,6 +15,7 @@ struct progress {
 	uint64_t recoveries; /* lost wake-ups included */
 	uint64_t open_faults;
 	uint64_t sent_at_recovery;
+	uint64_t sent_at_return; /* zero unless the last move was to the first rail */
 };
 
 void progress_add(struct progress *sum, const struct progress *part);

@@ -8,6 +8,7 @@
 #define FLUSH_PATIENCE (3 * SECOND)
 #define FLUSH_PATIENCE_RELIABLE (15 * SECOND)
 #define FLUSH_PATIENCE_STOPPING SECOND
+#define FIRST_RAIL_PATIENCE (5 * SECOND)
 #define DRAIN_PATIENCE (250 * MILLISECOND)
 
 static int name_target(struct worker *worker)
@@ -30,6 +31,16 @@ static void fill_outbox(struct worker *worker)
 		worker_fail(worker, "cannot lend memory", udg_last_error(endpoint));
 }
 
+/* On a busy machine a later rail may answer first, and a failover drill must start on the first. */
+static void await_first_rail(struct worker *worker)
+{
+	const uint64_t deadline_ns = worker->driver.now_ns + FIRST_RAIL_PATIENCE;
+
+	while (peer_info(worker->driver.endpoint, worker->target).rail != 0 &&
+	       worker->driver.now_ns < deadline_ns && !worker->board->abandoned)
+		worker_turn(worker, NEVER);
+}
+
 /* The library's own deadline ends the wait, with an event that abandons the test. */
 static void connect_target(struct worker *worker)
 {
@@ -50,6 +61,8 @@ static void connect_target(struct worker *worker)
 	while (waits && !worker->target_ready && !worker->board->abandoned &&
 	       !worker->board->stopping)
 		worker_turn(worker, NEVER);
+	if (worker->options->cues)
+		await_first_rail(worker);
 	if (role_sends(worker->role)) {
 		worker->first_path = path_describe(worker->driver.endpoint, worker->target);
 		worker->backends = backends_named(get_text(worker->first_path, "backend"));

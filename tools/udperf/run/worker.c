@@ -82,6 +82,7 @@ static void on_event(struct udg_endpoint *endpoint, const struct udg_event *even
 		if (!worker->first_path || !event_log_move(&worker->events, endpoint, event))
 			break;
 		worker->backends |= backends_of(event->backend);
+		worker->progress.sent_at_return = event->rail == 0 ? worker->outbox.sent : 0;
 		notify(worker, event);
 		break;
 	case UDG_EVENT_RECOVERED:
@@ -213,13 +214,27 @@ static void post(struct worker *worker)
 	worker->next_posting_ns = now_ns + worker->posting_period_ns;
 }
 
+static void take_cue(struct worker *worker)
+{
+	const struct cue *cue = &worker->options->cues[worker->cues_taken];
+
+	if (!cue->spec || worker->driver.now_ns - worker->start_ns < cue->at_ns)
+		return;
+	worker->cues_taken++;
+	if (udg_fault_inject(worker->driver.endpoint, cue->spec) < 0)
+		worker_fail(worker, cue->spec, udg_last_error(worker->driver.endpoint));
+}
+
 void worker_turn(struct worker *worker, uint64_t wake_ns)
 {
 	driver_turn(&worker->driver, smaller(wake_ns, worker->next_posting_ns));
 	if (worker->role->catch_up)
 		worker->role->catch_up(worker);
-	if (worker->driver.now_ns >= worker->next_posting_ns)
-		post(worker);
+	if (worker->driver.now_ns < worker->next_posting_ns)
+		return;
+	if (worker->options->cues && worker->start_ns)
+		take_cue(worker);
+	post(worker);
 }
 
 bool worker_send(struct worker *worker)

@@ -79,6 +79,7 @@ struct worker {
 	uint64_t schedule_ns; /* with --rate, when message zero was due */
 	uint64_t accepted_ns; /* when the test last moved forward */
 	uint64_t next_posting_ns;
+	size_t cues_taken;
 	struct progress progress;
 	struct flow outgoing;
 	double cpu_share;
