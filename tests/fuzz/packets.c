@@ -113,7 +113,7 @@ static void alter_greeting(enum packet_stage stage, const struct packet *packet)
 
 	options.next_tap(stage, packet);
 	if (!options.length || stage != PACKET_LEFT ||
-	    machine_at(&packet->source) != &options.script->peer->machine ||
+	    machine_at(fabric.kind, &packet->source) != &options.script->peer->machine ||
 	    wire_parse(packet->data, packet->length, &parsed) != WIRE_VALID ||
 	    parsed.type != WIRE_HELLO_REPLY)
 		return;
