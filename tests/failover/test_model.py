@@ -46,6 +46,14 @@ class TwoPorts(Case):
             self.assert_carried(**path)
         self.assert_exactly_once_in_order()
 
+    def test_a_peer_says_when_its_port_goes_down(self):
+        """With this timeout, silence alone would take minutes to move plain datagrams."""
+        self.connect(f"rails={PORTS} stall_timeout_ms=600s", 2)
+        self.receiver.wait_for_paths(2)
+        fault(FAR, "--port 1 port-down")
+        self.assert_carried(**SECOND)
+        self.finish()
+
     def outlive_stuck_completions(self, node, options):
         self.connect(f"rails={PORTS} {options}", 2)
         fault(node, "--port 1 stick 600000")

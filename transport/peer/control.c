@@ -65,6 +65,8 @@ static uint8_t *write_rails(const struct peers *peers, uint8_t *out, const uint8
 		     netaddr_is_loopback(&identity->bound) || peers->rails->count == 1 ||
 		     admission_guards(peers, rail)))
 			continue;
+		if (rail_is_down(rail))
+			entry.flags |= WIRE_RAIL_IS_DOWN;
 		memcpy(entry.gid, identity->address.gid, sizeof(entry.gid));
 		if (out + WIRE_RAIL_OPTION_SIZE <= limit)
 			out = wire_put_rail(out, &entry);

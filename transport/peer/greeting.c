@@ -241,6 +241,8 @@ static void take_status(struct peers *peers, struct peer *peer, struct path *pat
 	if (!is_known)
 		return;
 	accept_terms(peers, peer, &packet->hello);
+	if (path->was_proven)
+		rail_list_take_outages(peers, peer, options);
 	if (!status->pass || status->pass == peer->remote_pass)
 		return;
 	peer->remote_pass = status->pass;

@@ -128,6 +128,10 @@ static void leave_rail(struct peers *peers, const struct rail *rail)
 		}
 		if (peer->path && peer->path->rail == rail && (peer->in_use || peer->streams.out))
 			contact_seek(peers, peer); /* no standby is known to be good just now */
+		/* Beyond a switch, a peer that sends to us has no other sign of this. */
+		if (rail_is_down(rail) && peer->largest_received && peer->path &&
+		    peer->path->rail != rail)
+			asking_greet(peers, peer, peer->path);
 	}
 }
 

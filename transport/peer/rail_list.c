@@ -108,3 +108,13 @@ void rail_list_take(struct peers *peers, struct peer *peer, const struct wire_op
 			path->was_listed = path->position != 0;
 	}
 }
+
+void rail_list_take_outages(struct peers *peers, struct peer *peer,
+			    const struct wire_options *options)
+{
+	peer_for_each_path(path, peer)
+		if (path->state == PATH_UP && path->position &&
+		    path->position <= options->rail_count &&
+		    options->rails[path->position - 1].flags & WIRE_RAIL_IS_DOWN)
+			peer_path_failed(peers, peer, path, PATH_SUSPECT);
+}

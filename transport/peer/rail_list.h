@@ -9,4 +9,8 @@
 void rail_list_take(struct peers *peers, struct peer *peer, const struct wire_options *options,
 		    const struct path *answered);
 
+/* Leaves the paths that lead to a rail which the list says is down. An echo brings them back. */
+void rail_list_take_outages(struct peers *peers, struct peer *peer,
+			    const struct wire_options *options);
+
 #endif

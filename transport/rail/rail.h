@@ -90,6 +90,13 @@ static inline bool rail_is_working(const struct rail *rail)
 	return rail_state(rail) == UDG_RAIL_WORKING;
 }
 
+/* Whether it has lost its port or its device. Any other fault is usually over in a moment. */
+static inline bool rail_is_down(const struct rail *rail)
+{
+	return rail->recovery.state == RECOVERY_WAITING_FOR_PORT ||
+	       (!rail_is_working(rail) && rail->recovery.diagnosis.evidence.device_lost);
+}
+
 /* What is known of the device. While the rail is gone, this is the one that it last had. */
 static inline const struct device *rail_device(const struct rail *rail)
 {

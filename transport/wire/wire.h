@@ -113,7 +113,8 @@ struct wire_status {
 };
 
 enum wire_rail_flags {
-	WIRE_RAIL_NEEDS_GRH = 1 << 0
+	WIRE_RAIL_NEEDS_GRH = 1 << 0,
+	WIRE_RAIL_IS_DOWN = 1 << 1 /* it has lost its port or its device */
 };
 
 /* One of the sender's rails. On udp, `gid` is the IP address and `qpn` the port. No padding. */
