@@ -14,13 +14,18 @@ void asking_hasten(struct peers *peers, struct peer *peer)
 
 void asking_repeat(struct peers *peers, struct peer *peer, struct path *path)
 {
+	/* On a slow link, repeats would pile up behind it and leave no room for data. */
+	const bool is_queued = path->nonce && !path->rail->ring.paused &&
+			       path_greeting_fate(path) == GREETING_WAITS;
+
 	if (!path->nonce) {
 		path->nonce = (uint32_t)random_draw(&peers->context->random) | 1;
 		path->waited_ms = 0;
 	}
 	if (!peer->clocks.interval_ms && asking_is_under_way(peers, peer, path))
 		asking_hasten(peers, peer);
-	control_owe(peers, peer, path, PATH_OWES_HELLO);
+	if (!is_queued)
+		control_owe(peers, peer, path, PATH_OWES_HELLO);
 }
 
 void asking_greet(struct peers *peers, struct peer *peer, struct path *path)

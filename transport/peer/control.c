@@ -85,7 +85,11 @@ static uint8_t *write_options(const struct peers *peers, const struct peer *peer
 		.refusal = (uint8_t)admission_refusal(peers, peer, path),
 	};
 
-	return write_rails(peers, wire_put_status(out, &status),
+	out = wire_put_status(out, &status);
+	/* The list is believed only in a reply, and a metered path has no bytes to spare. */
+	if (path->is_metered && type == WIRE_HELLO)
+		return out;
+	return write_rails(peers, out,
 			   path->rail->ring.write + MIN(path_ceiling(path), GREETING_MAX));
 }
 
@@ -138,12 +142,13 @@ static uint8_t *write_ack(const struct peers *peers, struct peer *peer, const st
 static uint8_t *write_packet(const struct peers *peers, struct peer *peer, const struct path *path,
 			     enum path_owed kind)
 {
-	const bool is_first =
-		path_is_udp(path) && !path->was_proven && !path->is_metered && path->misses == 0;
+	/* Padding earns the credit for an answer. A repeat is small enough for any path. */
+	const bool is_padded = path_is_udp(path) && !path->was_proven && !path->is_metered;
+	const uint32_t padded_size = path->misses ? PMTU_FLOOR : GREETING_MAX;
 
 	switch (kind) {
 	case PATH_OWES_HELLO:
-		return write_hello(peers, peer, path, path->nonce, is_first ? GREETING_MAX : 0);
+		return write_hello(peers, peer, path, path->nonce, is_padded ? padded_size : 0);
 	case PATH_OWES_REPLY:
 		return write_greeting(peers, peer, path, WIRE_HELLO_REPLY, path->reply_token);
 	case PATH_OWES_ACK:

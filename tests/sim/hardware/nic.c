@@ -161,6 +161,7 @@ static void shut_down(struct device *device)
 			 nic->machine->wrapped || world.thread == THREAD_ANY || nic->dead ||
 				 nic->command != NIC_COMMAND_IDLE ||
 				 nic->machine->counts.undead_qps ||
+				 nic->machine->fault_until_ns[FAULT_FAILING_CALLS] ||
 				 nic->qp->justified >= UDG_STEP_REBUILD,
 			 "a reopen that nothing called for");
 		nic_take_back_trains(nic);
@@ -266,7 +267,8 @@ static struct machine *machine_for(const struct device_config *config)
 	struct machine *machine = NULL;
 
 	if (config->name[0])
-		return fabric.machines[strtoul(config->name + 3, NULL, 10)]->ports[config->device_port - 1];
+		return fabric.machines[strtoul(config->name + 3, NULL, 10)]
+			->ports[config->device_port - 1];
 	if (config->backend != UDG_BACKEND_UDP)
 		machine = machine_named(fabric.kind, &config->bind);
 	return machine ? machine : machine_named(FABRIC_SOCKETS, &config->bind);
@@ -303,7 +305,7 @@ int nic_open(const struct device_config *config, struct device **device, struct 
 		.deadline_ns = TIME_NEVER,
 	};
 	snprintf(nic->device.identity.name, sizeof(nic->device.identity.name), "%s%u",
- machine->kind == FABRIC_SOCKETS ? "eth" : "sim", machine->index);
+		 machine->kind == FABRIC_SOCKETS ? "eth" : "sim", machine->index);
 	nic->machine = machine;
 	nic->late_wakeup.fire = wake_late;
 	nic->self_handle.nic = nic;
