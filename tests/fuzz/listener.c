@@ -1,15 +1,14 @@
 /*
- * Strangers' packets, into the udp listener of an endpoint that is talking to a peer that it named.
+ * Strangers' packets, into the udp listener of an InfiniBand endpoint that is talking to a peer.
  *
- * The simulated endpoint has a udp rail alone, so it is given the policy that it would have beside
- * an RDMA port. The strangers alter packets that the peer really sent, and never answer. Whatever
- * they send, none of it may be delivered, none may get more bytes than it sent, and the table must
- * keep both its bound and the peer.
+ * The strangers alter packets that the peer really sent, and never answer. Whatever they send, none
+ * of it may be delivered, none may get more bytes than it sent, the table must keep its bound, and
+ * the peer's messages must all arrive.
  */
 #include "tests/fuzz/fuzz.h"
 #include "tests/sim/cluster.h"
+#include "tests/sim/hardware/nic.h"
 #include "tests/sim/software/forger.h"
-#include "transport/endpoint/endpoint.h"
 
 #define STEPS_MAX 64u
 #define PATCHES_MAX 15u
@@ -49,7 +48,8 @@ static void meter(enum packet_stage stage, const struct packet *packet)
 	const uint32_t stranger = packet->destination.qpn - FIRST_STRANGER_PORT;
 
 	run.next_tap(stage, packet);
-	if (stage != PACKET_LEFT || packet->destination.qpn == SERVICE_PORT)
+	if (stage != PACKET_LEFT || packet->destination.lid ||
+	    packet->destination.qpn == SERVICE_PORT)
 		return;
 	EXPECT(stranger < STRANGERS && packet->length <= run.credit[stranger]);
 	run.credit[stranger] -= packet->length;
@@ -59,6 +59,7 @@ static void meter(enum packet_stage stage, const struct packet *packet)
 static void send_as_stranger(uint32_t kind)
 {
 	struct sample sample = *forger_sample(kind);
+	const struct machine *listener = run.victim->machine.ports[1];
 	const uint8_t who = next_byte();
 	const uint32_t stranger = who % STRANGERS;
 
@@ -70,9 +71,12 @@ static void send_as_stranger(uint32_t kind)
 
 		sample.bytes[offset] ^= next_byte();
 	}
-	sample.source.qpn = FIRST_STRANGER_PORT + stranger;
 	run.credit[stranger] += sample.length;
-	forger_send(run.victim, &sample);
+	nic_receive(listener->serving,
+		    &(struct packet){ machine_address(run.peer->machine.ports[1],
+						      FIRST_STRANGER_PORT + stranger),
+				      machine_address(listener, SERVICE_PORT), sample.length,
+				      sample.bytes });
 	world_run_for(20 * NS_PER_US);
 	EXPECT(process_stats(run.victim->process).peers <= PEERS_MAX);
 }
@@ -91,6 +95,7 @@ static struct node *add_node(void)
 	node->config.max_peers = PEERS_MAX;
 	node->config.peer_timeout_ms = 60;
 	node->config.resolve_timeout_ms = 60;
+	cluster_add_rails(node, RAILS_WITH_UDP, &usual_quirks, &usual_quirks);
 	app_start(node);
 	return node;
 }
@@ -112,19 +117,15 @@ static void get_acquainted(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct batch reliable = { .count = 2, .length = 600, .flags = UDG_SEND_RELIABLE };
-	struct peers_config *config;
 	const struct app *peer;
 
 	world.tracing = getenv("UDGRAM_SIM_TRACE") != NULL;
-	cluster_begin(1, FABRIC_SOCKETS);
+	cluster_begin(1, FABRIC_INFINIBAND);
 	memset(&run, 0, sizeof(run));
 	run.next = data;
 	run.end = data + size;
 	run.victim = add_node();
 	run.peer = add_node();
-	config = &run.victim->process->endpoint->peers.config;
-	config->has_rdma = true;
-	config->udp_policy = UDP_ADMITS_KNOWN;
 	get_acquainted();
 	run.next_tap = fabric.tap;
 	fabric.tap = meter;
