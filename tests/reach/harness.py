@@ -229,6 +229,11 @@ class Case(unittest.TestCase):
         self.assert_echoed(client)
         return client.peer(peer)
 
+    def assert_settles_on_verbs(self, node, peer):
+        """On a busy machine the echo over verbs can come so late that udp is used first."""
+        node.send_until(peer, lambda: node.peer(peer)["backend"] == "verbs", flags=PLAIN)
+        self.assertEqual(node.peer(peer)["reason"], "")
+
     def assert_mesh(self, nodes, has_path):
         """`nodes` maps a kind to its node and name. All name each other, and then all send."""
         ids = {(a, b): nodes[a][0].add(nodes[b][1]) for a in nodes for b in nodes if a != b}

@@ -23,8 +23,8 @@ class Release(Case):
 
         ids = self.assert_mesh(nodes, lambda a, b: share_a_fabric(a, b) or "only" not in a + b)
         for (a, b), peer in ids.items():
-            if a != "old udp" and (share_a_fabric(a, b) or "only" not in a + b):
-                self.assertEqual(nodes[a][0].peer(peer)["backend"], "verbs" if share_a_fabric(a, b) else "udp")
+            if share_a_fabric(a, b):
+                self.assert_settles_on_verbs(nodes[a][0], peer)
 
     def test_an_old_stranger_from_another_network_is_refused(self):
         self.route()

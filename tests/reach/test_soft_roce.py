@@ -20,8 +20,9 @@ class Guest(Case):
         return nodes
 
     def assert_on_verbs(self, client, host, server):
-        peer = self.echo(client, f"{host}:{server.opened['port']}", length=5000)
-        self.assertEqual((peer["backend"], peer["reason"]), ("verbs", ""))
+        name = f"{host}:{server.opened['port']}"
+        self.echo(client, name, length=5000)
+        self.assert_settles_on_verbs(client, client.add(name))
 
 
 class Opening(Guest):
