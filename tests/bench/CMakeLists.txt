@@ -10,5 +10,13 @@ foreach(name cost idle peers raw_udp steady zero_copy)
 endforeach()
 target_link_libraries(bench_cost PRIVATE udgram::ibverbs)
 
+# Only the benchmark needs kronosnet, and it installs that before it configures.
+find_library(UDGRAM_KNET_LIBRARY knet)
+if(UDGRAM_KNET_LIBRARY)
+  add_executable(bench_knet knet.c)
+  target_link_libraries(bench_knet PRIVATE failover_traffic ${UDGRAM_KNET_LIBRARY})
+  add_dependencies(bench_programs bench_knet)
+endif()
+
 add_test(NAME bench_arithmetic COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_bench.py)
 set_tests_properties(bench_arithmetic PROPERTIES LABELS release-only)

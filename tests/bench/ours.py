@@ -90,15 +90,18 @@ def steady_state(bench: Bench) -> Figures:
             for key in ("allocations", "system_calls")}
 
 
-def cost(arguments: str) -> Contender:
+def cost(arguments: str, rails: str = "") -> Contender:
+    name = f"{arguments} on {rails}" if rails else arguments
+
     def run(bench: Bench) -> Figures:
-        profile = bench.output / f"cost-{arguments.replace(' ', '-')}"
-        output = run_alone(callgrind.under_callgrind(
+        profile = bench.output / f"cost-{name.replace(' ', '-')}"
+        setting = ["env", f"UDGRAM_RAILS={rails}"] if rails else []
+        output = run_alone([*setting, *callgrind.under_callgrind(
             [bench.program("cost"), *arguments.split()], profile, "--toggle-collect=counted_*",
-            "--dump-before=warmed_up"))
+            "--dump-before=warmed_up")])
         instructions = callgrind.read(profile)["instructions"]
         return {"instructions": instructions / json.loads(output)["messages"]}
-    return Contender(arguments, run, repeated=False)
+    return Contender(name, run, repeated=False)
 
 
 def idle(bench: Bench) -> Figures:

@@ -1,6 +1,7 @@
 """What is measured on each device, against what, and the target."""
 from collections.abc import Iterator
 
+import failover
 import others
 import ours
 from table import Row, Target
@@ -58,6 +59,10 @@ def mlx5_rows() -> Iterator[Row]:
             ("cost-reliable", "Reliable, unpacked, both ends", "reliable", 2)):
         yield Row(name, f"{work}: instructions", "instructions", ours.cost(f"udgram {what}"),
                   at_most(times), [ours.cost(f"bare {what.split()[0]}")])
+    for work, what in (("Bursts of 32", "send-bursts"), ("Single `udg_send`", "send-singly")):
+        yield Row("idle-rail", f"{work}, with an idle second port: instructions", "instructions",
+                  ours.cost(f"udgram {what}", "mlx5_0:1,mlx5_0:2"), at_most(1.03),
+                  [ours.cost(f"udgram {what}", "mlx5_0:1")])
     # The model's thread does the adapter's work on the same cores, so these have no target.
     small = ours.udperf("bw -s 64")
     yield Row("rate", "64 B packets a second", RATE, small, None, [others.ib_send_bw(64, TUNED)])
@@ -128,4 +133,5 @@ def soak_rows() -> Iterator[Row]:
 
 
 USUAL = {"verbs": list(verbs_rows()), "mlx5": list(mlx5_rows()), "udp": list(udp_rows())}
-ON_REQUEST = list(soak_rows())
+ON_REQUEST = {device: list(soak_rows()) for device in USUAL}
+ON_REQUEST["udp"] += [*failover.gap_rows(), *failover.no_move_rows()]
