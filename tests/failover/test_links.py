@@ -100,6 +100,13 @@ class TwoLinks(Case):
         self.there_and_back(lambda: self.links.drop(0), self.links.stop_dropping)
         self.assertGreater(self.finish()[1]["lost"], 0)
 
+    def test_a_receiver_that_is_further_behind_than_the_timeout_causes_no_move(self):
+        self.connect("rate=20000 busy_ms=300 peer_timeout_ms=2000")
+        moves = self.sender.latest["moves"]
+        self.receiver.wait_until("the end of a full socket's backlog", lambda now: now["lost"])
+        self.receiver.wait_for_more(1)
+        self.assertEqual(self.sender.ask()["moves"], moves)
+
     def cross_unlike_links(self, options, narrow):
         """Both links are slower than the sender, so every move finds a message half sent."""
         for end in ENDS:

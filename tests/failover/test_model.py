@@ -47,7 +47,7 @@ class TwoPorts(Case):
         self.assert_exactly_once_in_order()
 
     def test_a_peer_says_when_its_port_goes_down(self):
-        """With this timeout, silence alone would take minutes to move plain datagrams."""
+        # With this timeout, silence alone would take minutes to move plain datagrams.
         self.connect(f"rails={PORTS} stall_timeout_ms=600s", 2)
         self.receiver.wait_for_paths(2)
         fault(FAR, "--port 1 port-down")

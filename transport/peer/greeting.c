@@ -350,9 +350,14 @@ static void take_receipt(struct peers *peers, struct peer *peer, uint16_t larges
 
 	if (!path || !largest)
 		return;
-	/* Reliable messages need the way back as well, and their acknowledgements show that. */
-	if (!peer->streams.out)
+	/*
+	 * A peer that is far behind reads our greetings late, or drops them along with our data.
+	 * Reliable messages need the way back as well, and their acknowledgements show that.
+	 */
+	if (!peer->streams.out) {
 		path->strikes = 0;
+		path->waited_ms = 0;
+	}
 	/* The first reply may tell of packets from before the trouble began. */
 	if (path->pmtu.is_verifying && path->pmtu.losses && largest >= path->pmtu.probe)
 		probing_passed(peers, peer, path);
