@@ -48,7 +48,9 @@ struct node *cluster_add(const struct quirks *quirks)
 void cluster_add_rails(struct node *node, uint32_t rails, const struct quirks *second,
 		       const struct quirks *socket)
 {
-	enum { ROOM = 128 };
+	enum {
+		ROOM = 128
+	};
 	struct machine *host = &node->machine;
 	char *list = world_alloc(ROOM);
 	size_t used = 0;
@@ -61,9 +63,11 @@ void cluster_add_rails(struct node *node, uint32_t rails, const struct quirks *s
 		const union netaddr name = machine_name(port, 0);
 
 		if (port->kind == FABRIC_SOCKETS)
-			used += (size_t)snprintf(list + used, ROOM - used, "%s,", netaddr_host_text(&name).text);
+			used += (size_t)snprintf(list + used, ROOM - used, "%s,",
+						 netaddr_host_text(&name).text);
 		else
-			used += (size_t)snprintf(list + used, ROOM - used, "sim%u:%u,", host->index, port->network + 1);
+			used += (size_t)snprintf(list + used, ROOM - used, "sim%u:%u,", host->index,
+						 port->network + 1);
 	}
 	if (rails & (RAILS_LISTED | RAILS_SECOND_PORT))
 		node->config.rails = list;

@@ -129,8 +129,9 @@ static void heal(const struct schedule *schedule)
 
 		node->habits = (struct habits){ 0 };
 		for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
-			for_each_port(port, &node->machine) if (fault >= FAULT_QP_ERROR)
-				fault_end(port, fault);
+			for_each_port(port, &node->machine)
+				if (fault >= FAULT_QP_ERROR)
+					fault_end(port, fault);
 		while (node->process && !process_can_act(node->process))
 			world_run_for(schedule->timeout_ns);
 		if (node->process && (node->port != SERVICE_PORT ||
@@ -148,9 +149,9 @@ static void heal(const struct schedule *schedule)
 /* With no shared receive queue, parked queues can have every slot until they are destroyed. */
 static bool may_be_deaf(const struct process *process)
 {
-	for_each_port(port,
-		      &process->node->machine) if (port->counts.parked &&
-						   !port->quirks.shared_receive_queue) return true;
+	for_each_port(port, &process->node->machine)
+		if (port->counts.parked && !port->quirks.shared_receive_queue)
+			return true;
 	return false;
 }
 
@@ -206,9 +207,9 @@ static void prove_traffic(const struct schedule *schedule)
 static bool nothing_is_parked(void)
 {
 	for (uint32_t i = 0; i < fabric.machine_count; i++)
-		for_each_port(port,
-			      fabric.machines[i]) if (port->counts.parked ||
-						      port->counts.open_nics != 1) return false;
+		for_each_port(port, fabric.machines[i])
+			if (port->counts.parked || port->counts.open_nics != 1)
+				return false;
 	return true;
 }
 

@@ -11,6 +11,13 @@
 #include "transport/settings/settings.h"
 #include "transport/support/error.h"
 
+/* What the turn knows of the rails after the first. */
+struct spare_rails {
+	uint64_t idle_until_ns; /* zero while any of them is busy */
+	uint64_t deadline_ns;
+	uint64_t posts;
+};
+
 struct udg_endpoint {
 	/* A page that reads as true here and as false in a forked child. */
 	const volatile bool *is_ours;
@@ -32,6 +39,7 @@ struct udg_endpoint {
 
 	struct settings settings;
 	struct endpoint_host host;
+	struct spare_rails spares;
 	struct fault_plan *faults; /* NULL if there is no fault device */
 	struct udg_error error;
 };

@@ -55,30 +55,76 @@ static uint32_t readiness_of(const struct rail *rail, const struct poller_turn *
 	       (turn->ready & 1u << poller_events_source(rail->index) ? RAIL_HAS_EVENTS : 0);
 }
 
-static void poll_rail(struct udg_endpoint *endpoint, struct rail *rail,
-		      const struct poller_turn *turn, struct poller_result *result)
+static void poll_first_rail(struct udg_endpoint *endpoint, struct rail *rail,
+			    const struct poller_turn *turn, struct poller_result *result)
 {
 	const bool was_stopped = rail->ring.stopped;
 	const struct rail_progress progress =
 		rail_poll(rail, unlikely(turn->ready) ? readiness_of(rail, turn) : 0);
-	uint32_t packets;
 
 	result->work += progress.completions;
 	result->again |= progress.again;
-	if (rail->index > 0) {
-		if (!rail_is_resting(rail))
-			result->work += receive(endpoint, rail, turn->budget);
-		return;
-	}
 	/* A sender that is held back only by its own queue need not look for packets every time. */
 	if (progress.completions && was_stopped && !rail->ring.stopped && endpoint->receive_pause &&
 	    !turn->ready) {
 		endpoint->receive_pause--;
-		return;
+	} else {
+		const uint32_t packets = receive(endpoint, rail, turn->budget);
+
+		endpoint->receive_pause = packets ? 0 : RECEIVE_PAUSE_TURNS;
+		result->work += packets;
 	}
-	packets = receive(endpoint, rail, turn->budget);
-	endpoint->receive_pause = packets ? 0 : RECEIVE_PAUSE_TURNS;
-	result->work += packets;
+	if (likely(!endpoint->context.closing))
+		result->again |= rail_recover(rail);
+}
+
+/* ---- The other rails -------------------------------------------------------------------- */
+
+NOINLINE static void poll_spare_rails(struct udg_endpoint *endpoint, const struct poller_turn *turn,
+				      struct poller_result *result)
+{
+	rails_for_each_spare(rail, &endpoint->rails) {
+		const struct rail_progress progress = rail_poll(rail, readiness_of(rail, turn));
+
+		result->work += progress.completions;
+		result->again |= progress.again;
+		if (!rail_is_resting(rail))
+			result->work += receive(endpoint, rail, turn->budget);
+		if (!endpoint->context.closing)
+			result->again |= rail_recover(rail);
+	}
+	endpoint->spares.idle_until_ns = 0;
+}
+
+/* While they are all idle they are left out of the turn, until they wake it or their time is up. */
+NOINLINE static bool end_spare_rails(struct udg_endpoint *endpoint)
+{
+	struct spare_rails *spares = &endpoint->spares;
+	const uint64_t posts_before = spares->posts;
+	/* A fault device's deadline can be brought forward from outside its rail. */
+	bool are_idle = !endpoint->faults || endpoint->rails.count == 1;
+	bool again = false;
+
+	spares->deadline_ns = TIME_NEVER;
+	spares->posts = 0;
+	rails_for_each_spare(rail, &endpoint->rails) {
+		again |= rail_end_turn(rail);
+		are_idle &= !rail_is_stirred(rail) && rail_is_asleep(rail);
+		spares->deadline_ns = MIN(spares->deadline_ns, rail_deadline_ns(rail));
+		spares->posts += rail->ring.posted;
+	}
+	spares->idle_until_ns = are_idle ? spares->deadline_ns : 0;
+	return again || spares->posts != posts_before;
+}
+
+static bool spares_are_awake(const struct udg_endpoint *endpoint)
+{
+	if (!endpoint->spares.idle_until_ns)
+		return true;
+	rails_for_each_spare(rail, &endpoint->rails)
+		if (rail_is_stirred(rail))
+			return true;
+	return false;
 }
 
 /* ---- Timers ----------------------------------------------------------------------------- */
@@ -186,6 +232,7 @@ static void attend_to_rails(struct slice *slice, uint64_t now_ns)
 		return;
 	endpoint->context.now_ns = now_ns;
 	endpoint->was_interrupted = true;
+	endpoint->spares.idle_until_ns = 0;
 	worker_collect(endpoint->context.worker);
 	rails_for_each(rail, &endpoint->rails) {
 		(void)rail_poll(rail, RAIL_HAS_EVENTS);
@@ -213,24 +260,18 @@ void turn_init(struct udg_endpoint *endpoint)
 	slice_begin_turn(&endpoint->context.slice, 0);
 }
 
-static uint64_t count_posts(const struct udg_endpoint *endpoint)
-{
-	uint64_t posts = 0;
-
-	rails_for_each(rail, &endpoint->rails)
-		posts += rail->ring.posted;
-	return posts;
-}
-
 /* Works out when the next turn is due. */
 static void end_turn(struct udg_endpoint *endpoint, struct poller_result *result)
 {
+	struct rail *first = rails_first(&endpoint->rails);
+
 	result->deadline_ns =
 		MIN(message_deadline_ns(endpoint), flush_deadline_ns(&endpoint->flush));
-	rails_for_each(rail, &endpoint->rails) {
-		result->again |= rail_end_turn(rail);
-		result->deadline_ns = MIN(result->deadline_ns, rail_deadline_ns(rail));
-	}
+	result->again |= rail_end_turn(first);
+	if (unlikely(spares_are_awake(endpoint)))
+		result->again |= end_spare_rails(endpoint);
+	result->deadline_ns = MIN(result->deadline_ns,
+				  MIN(rail_deadline_ns(first), endpoint->spares.deadline_ns));
 	result->again |= has_news(endpoint) || endpoint->was_interrupted;
 	result->finished = endpoint->context.closing;
 	endpoint->was_interrupted = false;
@@ -243,7 +284,8 @@ struct poller_result turn_take(void *client, const struct poller_turn *turn)
 	struct udg_endpoint *endpoint = client;
 	struct context *context = &endpoint->context;
 	struct poller_result result = { .finished = !*endpoint->is_ours };
-	const uint64_t posts = count_posts(endpoint);
+	struct rail *first = rails_first(&endpoint->rails);
+	const uint64_t posts = first->ring.posted;
 
 	if (unlikely(result.finished))
 		return result;
@@ -254,11 +296,9 @@ struct poller_result turn_take(void *client, const struct poller_turn *turn)
 
 	if (unlikely(turn->ready & 1u << POLLER_SOURCE_JOBS))
 		worker_collect(context->worker);
-	rails_for_each(rail, &endpoint->rails) {
-		poll_rail(endpoint, rail, turn, &result);
-		if (likely(!context->closing))
-			result.again |= rail_recover(rail);
-	}
+	poll_first_rail(endpoint, first, turn, &result);
+	if (unlikely(turn->ready || turn->now_ns >= endpoint->spares.idle_until_ns))
+		poll_spare_rails(endpoint, turn, &result);
 	if (unlikely(turn->now_ns >= message_deadline_ns(endpoint)))
 		run_timers(endpoint);
 	if (has_news(endpoint)) {
@@ -272,7 +312,7 @@ struct poller_result turn_take(void *client, const struct poller_turn *turn)
 		peers_free_removed(&endpoint->peers);
 
 	/* What was posted may have completed already, and has yet to be armed for if it has not. */
-	result.again |= count_posts(endpoint) != posts;
+	result.again |= first->ring.posted != posts;
 	end_turn(endpoint, &result);
 	return result;
 }

@@ -130,6 +130,19 @@ struct rail_progress rail_poll(struct rail *rail, uint32_t ready);
 /* Whether a wake-up is sure to announce its next packet, so that it need not be polled. */
 bool rail_is_resting(struct rail *rail);
 
+/* Whether it is healthy, and armed for a packet that it has since looked for. */
+static inline bool rail_is_asleep(const struct rail *rail)
+{
+	return rail->watch.armed & WAKE_RECEIVE && !rail->needs_last_poll &&
+	       !recovery_is_due(&rail->recovery, &rail->ring);
+}
+
+/* Whether it has been given work from outside its own part of a turn. */
+static inline bool rail_is_stirred(const struct rail *rail)
+{
+	return rail->ring.head != rail->ring.tail || rail->recovery.diagnosis.alarm;
+}
+
 /* Polls for up to `max` trains, into rail->received. They last until rail_receive_done(). */
 uint32_t rail_receive(struct rail *rail, uint32_t max);
 void rail_receive_done(struct rail *rail);

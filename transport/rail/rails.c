@@ -31,6 +31,7 @@ void rails_discard(struct rails *rails)
 
 void rails_fini(struct rails *rails)
 {
-	while (rails->count)
-		free(rails->all[--rails->count]);
+	rails_for_each(rail, rails)
+		free(rail);
+	*rails = (struct rails){ 0 };
 }

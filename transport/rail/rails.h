@@ -8,12 +8,16 @@
 
 struct rails {
 	uint32_t count;
-	struct rail *all[RAILS_MAX];
+	struct rail *all[RAILS_MAX + 1]; /* NULL after the last */
 };
 
 #define rails_for_each(each, rails)                                                                \
-	for (struct rail *const *each##_at = (rails)->all, *each;                                  \
-	     each##_at != (rails)->all + (rails)->count && (each = *each##_at, true); each##_at++)
+	for (struct rail *const *each##_at = (rails)->all, *each; (each = *each##_at); each##_at++)
+
+/* All but the first. */
+#define rails_for_each_spare(each, rails)                                                          \
+	for (struct rail *const *each##_at = (rails)->all + 1, *each; (each = *each##_at);         \
+	     each##_at++)
 
 static inline struct rail *rails_first(const struct rails *rails)
 {

@@ -139,7 +139,8 @@ struct fabric_address machine_address(const struct machine *machine, uint32_t qp
 
 static struct machine *machine_numbered(enum fabric_kind kind, uint32_t number)
 {
-	const uint32_t index = (number > fabric.machine_count ? number - NETWORK_STRIDE : number) - 1;
+	const uint32_t index =
+		(number > fabric.machine_count ? number - NETWORK_STRIDE : number) - 1;
 
 	if (index < fabric.machine_count)
 		for_each_port(port, fabric.machines[index])
@@ -221,8 +222,9 @@ static void carry(const struct machine *from, struct machine *to, const struct p
 
 void fabric_send(struct machine *from, const struct packet *packet)
 {
-	if (!machine_is_connected(from) || machine_has(from, FAULT_MUTE) || (machine_has(from, FAULT_CONTROL_LOSS) &&
-					    !wire_carries_messages(packet->data, packet->length))) {
+	if (!machine_is_connected(from) || machine_has(from, FAULT_MUTE) ||
+	    (machine_has(from, FAULT_CONTROL_LOSS) &&
+	     !wire_carries_messages(packet->data, packet->length))) {
 		carry(from, NULL, packet);
 	} else if (packet->destination.qpn != MULTICAST_QPN) {
 		carry(from, machine_at(from->kind, &packet->destination), packet);

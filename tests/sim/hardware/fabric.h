@@ -47,8 +47,8 @@ enum fault {
 	FAULT_CONTROL_LOSS, /* every packet that it sends with no message in it */
 	FAULT_CUT_OFF,
 	FAULT_NEW_MAC, /* paths to the machine lead nowhere, and nobody is told */
-	FAULT_MUTE, /* what it sends is lost, and it still receives */
-	FAULT_NARROW, /* packets over fabric.narrow_mtu are lost */
+	FAULT_MUTE,    /* what it sends is lost, and it still receives */
+	FAULT_NARROW,  /* packets over fabric.narrow_mtu are lost */
 	FAULT_COUNT
 };
 
@@ -89,8 +89,8 @@ struct machine_counts {
 };
 
 struct machine {
-	uint32_t index; /* of its host */
-	struct machine *host; /* the first port */
+	uint32_t index;			  /* of its host */
+	struct machine *host;		  /* the first port */
 	struct machine *ports[PORTS_MAX]; /* of a host, in the order of its rails */
 	uint32_t port_count;
 	enum fabric_kind kind;
@@ -117,7 +117,7 @@ struct machine {
 	/* What the adapter needs to judge whether a recovery step was called for. */
 	uint64_t stall_timeout_ns;
 	uint64_t stall_seen_ns; /* when a poll last showed all that makes a stall */
-	bool is_spared; /* it has a proven path to every peer, and never has a fault */
+	bool is_spared;		/* it has a proven path to every peer, and never has a fault */
 	bool wrapped;		/* by the fault device, whose doings cannot be seen from here */
 	struct machine_counts counts;
 };
@@ -162,9 +162,11 @@ void fabric_attach(struct machine *machine, const struct quirks *quirks);
 struct machine *fabric_add_port(struct machine *host, enum fabric_kind kind, uint32_t network,
 				const struct quirks *quirks);
 
-#define for_each_port(port, any) \
-	for (struct machine *const *port##_at = (any)->host->ports, *port; \
-	     port##_at != (any)->host->ports + (any)->host->port_count && (port = *port##_at, true); port##_at++)
+#define for_each_port(port, any)                                                                   \
+	for (struct machine *const *port##_at = (any)->host->ports, *port;                         \
+	     port##_at != (any)->host->ports + (any)->host->port_count &&                          \
+	     (port = *port##_at, true);                                                            \
+	     port##_at++)
 
 static inline bool machine_has(const struct machine *machine, enum fault fault)
 {

@@ -178,10 +178,9 @@ static bool was_long_away(const struct flow *flow)
 /* An outcome that waited for a parked queue to go comes long after what caused it. */
 static bool may_have_been_parked(const struct process *sender)
 {
-	for_each_port(port, &sender->node->machine) if (port->qp_destroyed_ns +
-								sender->stopped_total_ns +
-								NS_PER_MS >=
-							world.now_ns) return true;
+	for_each_port(port, &sender->node->machine)
+		if (port->qp_destroyed_ns + sender->stopped_total_ns + NS_PER_MS >= world.now_ns)
+			return true;
 	return false;
 }
 
@@ -325,8 +324,7 @@ bool ledger_has_all_reliable(void)
 /* Whether nothing has ever happened to the node that could lose a packet. */
 static bool is_untroubled(const struct node *node)
 {
-	for_each_port(port, &node->machine)
-	{
+	for_each_port(port, &node->machine) {
 		for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
 			if (port->fault_until_ns[fault] && fault != FAULT_LOST_WAKEUP)
 				return false;

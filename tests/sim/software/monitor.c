@@ -116,7 +116,8 @@ static void check_incident(struct process *process, const struct udg_event *even
 	REQUIRE(!!(monitor->in_incident & rail) == (event->type != UDG_EVENT_FAULT),
 		"machine %u gave a %s event out of turn", process->node->machine.index,
 		udg_event_name(event->type));
-	monitor->in_incident = (monitor->in_incident & ~rail) | (event->type != UDG_EVENT_RECOVERED ? rail : 0);
+	monitor->in_incident =
+		(monitor->in_incident & ~rail) | (event->type != UDG_EVENT_RECOVERED ? rail : 0);
 	if (event->type == UDG_EVENT_FAULT)
 		check_alarm(process, event);
 	if (event->type == UDG_EVENT_RECOVERED) {
@@ -149,18 +150,21 @@ void monitor_check(const struct process *process)
 	const struct udg_stats stats = process_stats(process);
 	uint32_t parked_max = 0;
 
-	REQUIRE(machine->port_count > 1 || MAX(stats.tx_outstanding, stats.max_tx_outstanding) <= process->info.tx_depth,
+	REQUIRE(machine->port_count > 1 || MAX(stats.tx_outstanding, stats.max_tx_outstanding) <=
+						   process->info.tx_depth,
 		"machine %u counts more sends outstanding than its depth", machine->index);
 	REQUIRE(stats.tx_ok + stats.tx_unknown + stats.tx_failed <= stats.tx_messages,
 		"machine %u counts more outcomes than messages", machine->index);
 	REQUIRE(stats.peers <= process->info.max_peers, "machine %u has too many peers",
 		machine->index);
 	for_each_port(port, machine) {
-		parked_max += PARKED_MAX + !port->serving; /* a dead device's own queue is parked too */
-		REQUIRE(port->counts.open_nics <= 2 * (1 + PARKED_MAX), "machine %u has %u devices open",
-			machine->index, port->counts.open_nics);
+		parked_max +=
+			PARKED_MAX + !port->serving; /* a dead device's own queue is parked too */
+		REQUIRE(port->counts.open_nics <= 2 * (1 + PARKED_MAX),
+			"machine %u has %u devices open", machine->index, port->counts.open_nics);
 	}
-	REQUIRE(stats.parked <= parked_max, "machine %u counts too many parked queues", machine->index);
+	REQUIRE(stats.parked <= parked_max, "machine %u counts too many parked queues",
+		machine->index);
 }
 
 static void check_overdue(const struct process *process, uint32_t rail)
@@ -169,7 +173,8 @@ static void check_overdue(const struct process *process, uint32_t rail)
 	const struct qp *qp = machine->serving ? machine->serving->qp : NULL;
 	uint64_t since_ns;
 
-	if (!qp || qp_outstanding(qp) == 0 || machine->wrapped || process->monitor->in_incident & 1u << rail)
+	if (!qp || qp_outstanding(qp) == 0 || machine->wrapped ||
+	    process->monitor->in_incident & 1u << rail)
 		return;
 	since_ns = MAX(qp->sq.progress_ns, process->stopped_until_ns);
 	REQUIRE(world.now_ns <= since_ns + machine->stall_timeout_ns * 5 / 4 + TURN_LATENCY_NS,
@@ -219,18 +224,21 @@ bool monitor_excuses_silence(const struct process *process, const struct node *p
 				  process->monitor->incident_total_ns;
 
 	if (has_spared_port(own))
-		return spared_port_overran(own, since_ns) || spared_port_overran(&peer->machine, since_ns);
+		return spared_port_overran(own, since_ns) ||
+		       spared_port_overran(&peer->machine, since_ns);
 	if (!peer->process || peer->process->port != SERVICE_PORT ||
 	    peer->process->monitor->in_incident || peer->absent_ns > since_ns)
 		return true;
 	/* A way in by another rail may be unknown, or refused. */
-	if (own->port_count > 1 && (process->monitor->in_incident || process->node->absent_ns > since_ns))
+	if (own->port_count > 1 &&
+	    (process->monitor->in_incident || process->node->absent_ns > since_ns))
 		return true;
 	for_each_port(port, own)
 		if (was_unreliable(port, since_ns))
 			return true;
 	for_each_port(port, &peer->machine)
-		if (was_unreliable(port, since_ns) || had_any(port, ~(BIT(FAULT_QP_ERROR) - 1), since_ns))
+		if (was_unreliable(port, since_ns) ||
+		    had_any(port, ~(BIT(FAULT_QP_ERROR) - 1), since_ns))
 			return true;
 	return false;
 }
