@@ -1,4 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/tests/guest/guest.cmake)
+include(${PROJECT_SOURCE_DIR}/tests/mlx5/mlx5.cmake)
 
 add_library(conformance_child STATIC child.c)
 target_link_libraries(conformance_child PUBLIC test_fixture)
@@ -17,6 +18,14 @@ udgram_suite(hung_firmware firmware_test.c)
 target_link_libraries(hung_firmware PRIVATE test_fixture)
 set_tests_properties(hung_firmware PROPERTIES LABELS threads)
 udgram_guest_test(hung_firmware_verbs $<TARGET_FILE:hung_firmware>)
+
+# Two runs on the ConnectX model cover both link layers, and both ways to post and poll.
+foreach(suite conformance hung_firmware)
+  udgram_mlx5_test(${suite}_mlx5_ib_direct $<TARGET_FILE:${suite}>)
+  udgram_mlx5_test(${suite}_mlx5_roce_provider --ports roce --mtu 1024
+    env UDGRAM_NO_DIRECT=1 $<TARGET_FILE:${suite}>)
+endforeach()
+set_property(TEST hung_firmware_mlx5_ib_direct APPEND PROPERTY LABELS threads)
 
 udgram_suite(udp_network network_test.c)
 target_link_libraries(udp_network PRIVATE conformance_child)

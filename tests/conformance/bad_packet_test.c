@@ -81,7 +81,7 @@ NODE_TEST(messages_that_are_never_finished_give_their_memory_back)
 
 	open_target(&(struct udg_config){ .receive_pool_bytes = 4 << 20, .peer_timeout_ms = 200 });
 	for (uint32_t message = 1; message <= 100; message++)
-		send_fragment(&(struct wire_fragment){ message, 1 << 20, 0, 1000 }, 1000);
+		send_fragment(&(struct wire_fragment){ message, 1 << 20, 0, 900 }, 900);
 	RUN_UNTIL(node_stats(target).rx_incomplete + node_stats(target).rx_no_room == 100);
 	CHECK_EQ(target->received, 0);
 	node_send(honest, node_add(honest, target), 1, 1 << 20, UDG_SEND_RELIABLE);

@@ -168,17 +168,12 @@ static void reply_or_fail(struct node *node, const struct udg_incoming *message)
 }
 
 /* On udp a send is complete once it is posted, so no reply has a reason to be refused. */
-NODE_TEST(one_turn_can_answer_more_requests_than_the_queue_is_deep)
+NODE_TEST_IF(test_on_udp, one_turn_can_answer_more_requests_than_the_queue_is_deep)
 {
-	struct node *a;
-	struct node *b;
-	udg_peer_id peer;
+	struct node *a = node_open(NULL);
+	struct node *b = node_open(&(struct udg_config){ .tx_depth = 200 });
+	const udg_peer_id peer = node_connect(a, b);
 
-	if (test_on_verbs())
-		return;
-	a = node_open(NULL);
-	b = node_open(&(struct udg_config){ .tx_depth = 200 });
-	peer = node_connect(a, b);
 	RUN_UNTIL(node_stats(b).rx_control_packets >= 2);
 	b->paused = true;
 	node_send(a, peer, 500, 64, UDG_SEND_MORE);

@@ -69,7 +69,7 @@ NODE_TEST(a_missing_device_is_an_error_and_never_a_fallback)
 	CHECK_CONTAINS(error.message, "absent0");
 }
 
-NODE_TEST(auto_picks_the_device_that_serves_the_address)
+NODE_TEST_IF(test_has_cm, auto_picks_the_device_that_serves_the_address)
 {
 	struct udg_config config = test_config(&(struct udg_config){ .log = "off" });
 	struct udg_info info = { .size = sizeof(info) };
@@ -192,7 +192,8 @@ NODE_TEST(a_closed_endpoint_leaves_no_descriptor_behind)
 	node_connect(b, b);
 	before = test_open_descriptors();
 	a = node_open(&(struct udg_config){ .fault = "cq-error@0" });
-	node_join(a, test_group().text, 0);
+	if (test_has_cm())
+		node_join(a, test_group().text, 0);
 	node_send_until_heard(a, node_connect(a, b), b);
 	node_close(a);
 	RUN_UNTIL(test_open_descriptors() <= before);

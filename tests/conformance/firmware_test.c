@@ -9,17 +9,25 @@
 
 static uint8_t lent[4096];
 
+static void join_and_leave(struct node *node)
+{
+	udg_peer_id group;
+	const int result = udg_group_join(node->endpoint, test_group().text, 0, &group);
+
+	CHECK_EQ(result, test_has_cm() ? 0 : -EOPNOTSUPP);
+	nodes_run_for(10);
+	if (result == 0)
+		CHECK_EQ(udg_group_leave(node->endpoint, group), 0);
+}
+
 static void make_every_kind_of_call(struct node *node, udg_peer_id peer, const struct node *other)
 {
 	struct udg_report report = { .size = sizeof(report) };
-	udg_peer_id group;
 	int result;
 
 	CHECK_EQ(udg_memory_add(node->endpoint, lent, sizeof(lent)), 0);
 	CHECK_EQ(udg_memory_remove(node->endpoint, lent), 0);
-	CHECK_EQ(udg_group_join(node->endpoint, test_group().text, 0, &group), 0);
-	nodes_run_for(10);
-	CHECK_EQ(udg_group_leave(node->endpoint, group), 0);
+	join_and_leave(node);
 	CHECK_EQ(udg_peer_remove(node->endpoint, node_add(node, other)), 0);
 	CHECK_EQ(node_try_send(node, peer, 64, UDG_SEND_RELIABLE), 0);
 	result = udg_flush(node->endpoint, 10);

@@ -21,7 +21,7 @@ static void check_all_hear_each_other(struct node *members[MEMBERS], const udg_p
 	}
 }
 
-NODE_TEST(three_members_keep_hearing_each_other_through_every_recovery_step)
+NODE_TEST_IF(test_has_cm, three_members_keep_hearing_each_other_through_every_recovery_step)
 {
 	static const char *const faults[] = { "cq-error@0", "qp-error@0", "gid-change@0",
 					      "port-down@0+200ms", "device-fatal@0" };
@@ -44,7 +44,7 @@ NODE_TEST(three_members_keep_hearing_each_other_through_every_recovery_step)
 		CHECK_EQ(members[i]->duplicates + members[i]->corrupt, 0);
 }
 
-NODE_TEST(a_member_hears_itself_only_if_it_asks)
+NODE_TEST_IF(test_has_cm, a_member_hears_itself_only_if_it_asks)
 {
 	const struct test_name group = test_group();
 	struct node *deaf = node_open(NULL);
@@ -59,7 +59,7 @@ NODE_TEST(a_member_hears_itself_only_if_it_asks)
 	CHECK_EQ(deaf->received, 1);
 }
 
-NODE_TEST(a_group_message_can_be_large_and_can_be_answered_in_private)
+NODE_TEST_IF(test_has_cm, a_group_message_can_be_large_and_can_be_answered_in_private)
 {
 	const struct test_name group = test_group();
 	struct node *a = node_open(NULL);
@@ -76,7 +76,7 @@ NODE_TEST(a_group_message_can_be_large_and_can_be_answered_in_private)
 	CHECK_EQ(a->last.group, 0);
 }
 
-NODE_TEST(a_member_hears_only_its_own_groups_and_none_that_it_has_left)
+NODE_TEST_IF(test_has_cm, a_member_hears_only_its_own_groups_and_none_that_it_has_left)
 {
 	const struct test_name names[] = { test_group(), test_group() };
 	struct node *a = node_open(NULL);
@@ -96,7 +96,7 @@ NODE_TEST(a_member_hears_only_its_own_groups_and_none_that_it_has_left)
 	CHECK_EQ(b->received, 2);
 }
 
-NODE_TEST(what_a_group_cannot_do_is_refused)
+NODE_TEST_IF(test_has_cm, what_a_group_cannot_do_is_refused)
 {
 	struct node *a = node_open(NULL);
 	udg_peer_id id;

@@ -49,6 +49,18 @@ static void take_packet(struct node *node, const struct udg_incoming *message)
 	}
 }
 
+/* A header must name a port, and a raw endpoint has none without rdma_cm. */
+static uint16_t port_to_claim(const struct node *node)
+{
+	struct node *holder;
+
+	if (node->info.port)
+		return (uint16_t)node->info.port;
+	holder = node_open(&(struct udg_config){ .backend = UDG_BACKEND_UDP });
+	holder->paused = true;
+	return (uint16_t)holder->info.port;
+}
+
 void mock_open(struct mock_peer *mock, struct node *target)
 {
 	struct node *node = node_open(&(struct udg_config){ .flags = UDG_RAW });
@@ -57,7 +69,7 @@ void mock_open(struct mock_peer *mock, struct node *target)
 		.node = node,
 		.target = target,
 		.peer = node_add_raw(node, target),
-		.header = wire_header_make((uint16_t)node->info.port, 0, INCARNATION),
+		.header = wire_header_make(port_to_claim(node), 0, INCARNATION),
 	};
 	node->on_receive = take_packet;
 	node->context = mock;

@@ -27,7 +27,7 @@ NODE_TEST(a_raw_message_is_exactly_one_packet_and_can_be_answered)
 	CHECK_EQ(node_stats(a).tx_control_packets + node_stats(b).tx_control_packets, 0);
 }
 
-NODE_TEST(a_raw_peer_can_be_named_and_a_raw_group_joined)
+NODE_TEST_IF(test_has_cm, a_raw_peer_can_be_named_and_a_raw_group_joined)
 {
 	const struct test_name group = test_group();
 	struct node *a = open_raw(0);
@@ -86,7 +86,7 @@ NODE_TEST(what_needs_a_header_is_refused_on_a_raw_endpoint_and_the_reverse)
 	CHECK_CONTAINS(udg_last_error(framed->endpoint), "raw");
 }
 
-NODE_TEST(a_raw_peer_that_has_restarted_is_found_by_naming_it_again)
+NODE_TEST_IF(test_has_cm, a_raw_peer_that_has_restarted_is_found_by_naming_it_again)
 {
 	struct node *a = open_raw(0);
 	struct node *b = open_raw(0);

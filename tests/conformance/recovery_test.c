@@ -33,9 +33,8 @@ static void trickle_until(enum udg_event_type type, uint64_t count)
 }
 
 /* Returns the counters, once traffic has resumed. */
-static struct udg_stats survive(const char *spec, enum udg_cause cause, enum udg_step step)
+static struct udg_stats recover(const char *spec, enum udg_cause cause, enum udg_step step)
 {
-	open_pair(0);
 	inject(spec);
 	trickle_until(UDG_EVENT_RECOVERED, 1);
 	CHECK_EQ(node_event(a, UDG_EVENT_FAULT)->cause, cause);
@@ -50,6 +49,12 @@ static struct udg_stats survive(const char *spec, enum udg_cause cause, enum udg
 	CHECK_EQ(node_stats(a).recoveries, cause != UDG_CAUSE_LOST_WAKEUP);
 	CHECK_EQ(node_stats(a).stalls > 0, cause == UDG_CAUSE_STALL);
 	return node_stats(a);
+}
+
+static struct udg_stats survive(const char *spec, enum udg_cause cause, enum udg_step step)
+{
+	open_pair(0);
+	return recover(spec, cause, step);
 }
 
 NODE_TEST(a_stall_ends_in_a_reset)
@@ -91,12 +96,17 @@ NODE_TEST(a_lost_event_ends_in_a_poll_and_is_no_stall)
 
 NODE_TEST(a_send_error_fails_that_send_only)
 {
-	const struct udg_stats stats =
-		survive("send-error@0", UDG_CAUSE_SEND_ERROR, UDG_STEP_RESUME);
+	struct udg_stats stats;
+	bool was_direct;
 
+	open_pair(0);
+	was_direct = a->info.direct; /* leaving the direct path takes a new QP */
+	stats = recover("send-error@0", UDG_CAUSE_SEND_ERROR,
+			was_direct ? UDG_STEP_REBUILD : UDG_STEP_RESUME);
 	CHECK_EQ(stats.tx_failed, 1);
-	CHECK_EQ(stats.resumes, 1);
-	CHECK_EQ(stats.resets + stats.rebuilds, 0);
+	CHECK_EQ(stats.resumes, !was_direct);
+	CHECK_EQ(stats.rebuilds, was_direct);
+	CHECK_EQ(stats.resets, 0);
 }
 
 NODE_TEST(a_qp_error_ends_in_a_reset)

@@ -240,10 +240,9 @@ NODE_TEST(a_flush_ends_at_its_deadline_and_close_accounts_for_the_rest)
 {
 	struct node *a =
 		node_open(&(struct udg_config){ .fault = "stall@0", .stall_timeout_ms = NEVER_MS });
-	const udg_peer_id peer = node_connect(a, node_open(NULL));
 
 	CHECK_EQ(udg_flush(a->endpoint, 0), 0);
-	node_send(a, peer, 5, 64, 0);
+	node_send(a, node_connect(a, node_open(NULL)), 5, 64, 0);
 	CHECK_EQ(udg_flush(a->endpoint, 20), -ETIMEDOUT);
 	CHECK_EQ(udg_flush_start(a->endpoint, 20), 0);
 	RUN_UNTIL(a->event_counts[UDG_EVENT_FLUSHED] == 1);

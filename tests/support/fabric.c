@@ -17,6 +17,16 @@ bool test_on_verbs(void)
 	return backend && strcmp(backend, "verbs") == 0;
 }
 
+bool test_on_udp(void)
+{
+	return !test_on_verbs();
+}
+
+bool test_has_cm(void)
+{
+	return !getenv("MLX5_MODEL_FABRIC");
+}
+
 enum udg_backend test_backend(void)
 {
 	return test_on_verbs() ? UDG_BACKEND_VERBS : UDG_BACKEND_UDP;

@@ -25,6 +25,12 @@
 	} while (0)
 
 bool test_on_verbs(void);
+bool test_on_udp(void);
+/*
+ * False on the ConnectX model. Without rdma_cm, verbs has no multicast, raw peers have no names,
+ * and test_address() is the host's but not the device's.
+ */
+bool test_has_cm(void);
 enum udg_backend test_backend(void);
 const char *test_address(void);
 const char *test_address6(void); /* NULL if there is none */

@@ -51,9 +51,10 @@ struct node {
 };
 
 /* A test whose nodes are closed and freed when it ends. */
-#define NODE_TEST(name)                                                                            \
+#define NODE_TEST(name) NODE_TEST_IF(NULL, name)
+#define NODE_TEST_IF(applies, name)                                                                \
 	static void name##_body(void);                                                             \
-	TEST(name)                                                                                 \
+	TEST_IF(applies, name)                                                                     \
 	{                                                                                          \
 		nodes_abandon();                                                                   \
 		name##_body();                                                                     \

@@ -60,9 +60,14 @@ int main(int argc, char **argv)
 	if (CU_initialize_registry() != CUE_SUCCESS)
 		return EXIT_FAILURE;
 	suite = CU_add_suite(basename(argv[0]), NULL, NULL);
-	for (const struct test_case *test = first_test; test; test = test->next)
-		if (is_selected(test->name, argc, argv))
+	for (const struct test_case *test = first_test; test; test = test->next) {
+		if (!is_selected(test->name, argc, argv))
+			continue;
+		if (test->applies && !test->applies())
+			printf("Left out, since %s() is false: %s\n", test->condition, test->name);
+		else
 			CU_add_test(suite, test->name, test->run);
+	}
 	CU_basic_set_mode(CU_BRM_VERBOSE);
 	CU_basic_run_tests();
 	passed = CU_get_number_of_tests_run() > 0 && CU_get_number_of_failures() == 0;

@@ -6,11 +6,14 @@
 #define UDGRAM_TESTS_SUPPORT_TEST_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct test_case {
 	const char *name;
 	void (*run)(void);
+	bool (*applies)(void); /* NULL if it always does */
+	const char *condition; /* the name of that function */
 	struct test_case *next;
 };
 
@@ -21,11 +24,14 @@ void test_pass(void);
 void test_contains(const char *text, const char *part, const char *file, unsigned line);
 
 /* Name a test after the promise that it checks. */
-#define TEST(name)                                                                                 \
+#define TEST(name) TEST_IF(NULL, name)
+
+/* Where `applies()` is false, the test is listed as left out, and does not count as passed. */
+#define TEST_IF(applies, name)                                                                     \
 	static void name(void);                                                                    \
 	__attribute__((constructor)) static void register_##name(void)                             \
 	{                                                                                          \
-		static struct test_case test = { #name, name, 0 };                                 \
+		static struct test_case test = { #name, name, applies, #applies, 0 };              \
 		test_register(&test);                                                              \
 	}                                                                                          \
 	static void name(void)
