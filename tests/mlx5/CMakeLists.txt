@@ -26,6 +26,7 @@ target_link_libraries(mlx5-ctl PRIVATE mlx5_control)
 add_dependencies(mlx5_model mlx5-ctl)
 
 add_subdirectory(tests)
+add_subdirectory(drills)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_subdirectory(direct)
 endif()
