@@ -95,7 +95,8 @@ def cost(arguments: str, rails: str = "") -> Contender:
 
     def run(bench: Bench) -> Figures:
         profile = bench.output / f"cost-{name.replace(' ', '-')}"
-        setting = ["env", f"UDGRAM_RAILS={rails}"] if rails else []
+        # Echoes are asked for by the clock, and callgrind slows all else, so they are spaced out.
+        setting = ["env", f"UDGRAM_RAILS={rails}", "UDGRAM_STALL_TIMEOUT_MS=10s"] if rails else []
         output = run_alone([*setting, *callgrind.under_callgrind(
             [bench.program("cost"), *arguments.split()], profile, "--toggle-collect=counted_*",
             "--dump-before=warmed_up")])
