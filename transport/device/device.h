@@ -225,6 +225,7 @@ struct device_config {
 	/* `bind` must be a port's own address, and outranks the name, since a bond may move it. */
 	bool is_reopen;
 	bool watches_link; /* udp: the port is down while the link that has `bind` is */
+	bool is_alone; /* udp: the endpoint has no other rail, so a path's interface is not asked */
 };
 
 /* What open() found. It does not change. */

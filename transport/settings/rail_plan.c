@@ -206,6 +206,7 @@ int rail_plan_make(struct rail_plan *plan, const struct settings *settings, stru
 			log_warn(log, LOG_ENDPOINT,
 				 "a raw endpoint has one rail; rails is ignored");
 		plan->devices[plan->count++] = settings->device;
+		plan->devices[0].is_alone = true; /* if it turns out to be udp */
 		return 0;
 	}
 	plan->is_all = strcasecmp(text, "all") == 0;

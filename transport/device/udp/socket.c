@@ -180,6 +180,7 @@ int udp_site_open(struct udp_site *site, const struct device_config *config,
 				   .interface = udp_find_interface(&config->bind),
 				   .traffic_class = config->traffic_class,
 				   .mtu = config->mtu ? config->mtu : DEVICE_MTU_MAX,
+				   .is_alone = config->is_alone,
 				   .offload = !(config->flags & UDG_NO_OFFLOAD) };
 	fd = create_unicast(site);
 	if (fd < 0)

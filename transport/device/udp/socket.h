@@ -12,7 +12,8 @@ struct udp_site {
 	uint32_t interface; /* the index of the one that holds `bound`; zero for a wildcard */
 	uint32_t traffic_class;
 	uint32_t mtu;
-	bool offload; /* GSO and GRO are wanted, and the kernel has both */
+	bool is_alone; /* as in struct device_config */
+	bool offload;  /* GSO and GRO are wanted, and the kernel has both */
 };
 
 /* BLOCKING. Fills `site`, names its interface, and returns the bound unicast socket. */
