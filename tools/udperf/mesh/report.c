@@ -64,7 +64,8 @@ static json_t *describe_pair(const struct mesh_results *results, uint32_t from, 
 	put_count(entry, "from", from);
 	put_count(entry, "to", to);
 	json_object_set_new(entry, "backend",
-			    from_known ? json_string(backends_name(pair->backends)) : json_null());
+			    measured ? json_string(backends_name(pair_backends(pair)))
+				     : json_null());
 	json_object_set(entry, "path", pair->path ? pair->path : json_null());
 	put_if_known(entry, "sent", pair->sent, from_known);
 	put_if_known(entry, "received", pair->received, to_known);
@@ -86,7 +87,7 @@ static void put_pairs(json_t *report, const struct mesh_results *results)
 	json_t *pairs = json_array();
 
 	put_text(report, "backend",
-		 backends_name(totals.pairs ? totals.backends : first_backends(results)));
+		 backends_name(totals.backends ? totals.backends : first_backends(results)));
 	put_real(report, "seconds", totals.seconds);
 	put_count(report, "sent", totals.sent);
 	put_count(report, "received", totals.sent - totals.lost);

@@ -127,7 +127,7 @@ struct pair_totals results_total(const struct mesh_results *results, uint32_t fr
 			if (!pair_is_measured(results, row, column))
 				continue;
 			totals.pairs++;
-			totals.backends |= pair->backends;
+			totals.backends |= pair_backends(pair);
 			totals.sent += pair->sent;
 			totals.lost += pair_lost(pair);
 			totals.corrupt += pair->corrupt;

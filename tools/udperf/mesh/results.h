@@ -39,7 +39,7 @@ struct pair_result {
 	uint64_t sent;
 	uint64_t retransmits;
 	double seconds;
-	uint32_t backends; /* all that carried its messages */
+	uint32_t backends; /* all that its messages were given to */
 	json_t *path;	   /* the last one; NULL if there is none, or the sender cannot tell */
 	/* From the receiver. */
 	uint64_t received;
@@ -105,6 +105,12 @@ static inline bool pair_is_measured(const struct mesh_results *results, uint32_t
 static inline uint64_t pair_lost(const struct pair_result *pair)
 {
 	return excess(pair->sent, pair->received);
+}
+
+/* A path over which nothing arrived has carried nothing. */
+static inline uint32_t pair_backends(const struct pair_result *pair)
+{
+	return pair->received ? pair->backends : 0;
 }
 
 static inline double pair_rate(const struct pair_result *pair)

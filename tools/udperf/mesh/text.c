@@ -30,7 +30,7 @@ static struct phrase backend_cell(const struct pair_result *pair)
 {
 	struct phrase phrase;
 
-	string_format(phrase.text, sizeof(phrase.text), "%s", backends_name(pair->backends));
+	string_format(phrase.text, sizeof(phrase.text), "%s", backends_name(pair_backends(pair)));
 	return phrase;
 }
 
