@@ -1,4 +1,6 @@
 /* Each drill is a local bandwidth test with one fault, which ends when it has shown enough. */
+#include <string.h>
+
 #include "tools/udperf/cli/address.h"
 #include "tools/udperf/cli/config.h"
 #include "tools/udperf/commands.h"
@@ -41,6 +43,16 @@ static uint64_t time_allowed_ns(const struct drill *drill, const struct options 
 	return drill->script_ns + 8 * stall_ns + 15 * SECOND;
 }
 
+/* An RDMA port fails over to udp, and with no port there are two loopback addresses. */
+static void choose_rails(struct options *options, char *rails, size_t capacity)
+{
+	struct data_hosts hosts;
+
+	data_hosts_find(&hosts, options, "127.0.0.1");
+	string_format(rails, capacity, "%s,udp", hosts.port);
+	options->rails = hosts.has_rdma ? rails : "127.0.0.1,127.0.0.2";
+}
+
 static bool run_drill(struct link *link, const struct drill *drill, const struct options *options,
 		      json_t **report, struct udg_error *error)
 {
@@ -50,7 +62,11 @@ static bool run_drill(struct link *link, const struct drill *drill, const struct
 				   .options = *options,
 				   .output = options->flight ? &notices : NULL,
 				   .finish_line = &line };
+	char rails[UDG_DEVICE_NAME_MAX + 16];
 
+	if (drill->failover && !options->rails)
+		choose_rails(&session.options, rails, sizeof(rails));
+	session.options.reliable |= drill->failover != NULL;
 	session.options.fault = drill->failover ? "" : drill->spec;
 	session.options.cues = drill->failover ? drill->failover->cues : NULL;
 	session.options.duration_ns = time_allowed_ns(drill, options);
@@ -70,46 +86,19 @@ static void print_drill(const json_t *report, bool is_first, const struct option
 	}
 }
 
-/* An RDMA port fails over to udp, and with no port there are two loopback addresses. */
-static struct options failover_options(const struct options *options, char *rails, size_t capacity)
-{
-	struct options result = *options;
-	struct data_hosts hosts;
-
-	result.reliable = true;
-	if (options->rails)
-		return result;
-	data_hosts_find(&hosts, options, "127.0.0.1");
-	string_format(rails, capacity, "%s,udp", hosts.port);
-	result.rails = hosts.has_rdma ? rails : "127.0.0.1,127.0.0.2";
-	return result;
-}
-
-/*
- * A test that breaks down takes its server with it, so that is the last. Failovers have a server of
- * their own, with their rails. Both are forked while this process has no other thread.
- */
+/* A test that breaks down takes its server with it, so that is the last. */
 static bool run_drills(const struct drill *drills, size_t count, const struct options *options,
 		       json_t *reports, struct udg_error *error)
 {
-	char rails[UDG_DEVICE_NAME_MAX + 16];
-	const struct options with_rails = failover_options(options, rails, sizeof(rails));
 	struct link link;
-	struct link rails_link;
 	bool ran = true;
 
 	if (!server_start_local(&link, options, error))
 		return false;
-	if (!server_start_local(&rails_link, &with_rails, error)) {
-		link_close(&link);
-		return false;
-	}
 	for (size_t i = 0; ran && i < count && !interrupted(); i++) {
 		json_t *report;
 
-		ran = drills[i].failover
-			      ? run_drill(&rails_link, &drills[i], &with_rails, &report, error)
-			      : run_drill(&link, &drills[i], options, &report, error);
+		ran = run_drill(&link, &drills[i], options, &report, error);
 		if (report && !interrupted()) {
 			drill_judge(&drills[i], report);
 			print_drill(report, i == 0, options);
@@ -117,7 +106,6 @@ static bool run_drills(const struct drill *drills, size_t count, const struct op
 		}
 		json_decref(report);
 	}
-	link_close(&rails_link);
 	link_close(&link);
 	return ran;
 }
@@ -131,7 +119,8 @@ static const char *catalogue_name(size_t index)
 static bool list_drills(struct drill *drills, size_t *count, const struct options *options,
 			struct udg_error *error)
 {
-	const bool can_move = options->rails || options->backend != UDG_BACKEND_VERBS;
+	const bool on_ipv6 = options->bind && strchr(options->bind, ':');
+	const bool can_move = options->rails || (options->backend != UDG_BACKEND_VERBS && !on_ipv6);
 
 	if (options->size < STAMP_BYTES)
 		return fail(error, "a drill numbers its messages, so -s must be at least 8");
@@ -147,8 +136,8 @@ static bool list_drills(struct drill *drills, size_t *count, const struct option
 			return false;
 		if (drills[i].failover && !can_move)
 			return fail(error,
-				    "%s needs a second rail; give --rails, or leave out -d and "
-				    "--backend verbs so that udp can be one",
+				    "%s needs a second rail, which -d, --backend verbs or an IPv6 "
+				    "--bind rules out; name two with --rails",
 				    text);
 	}
 	return true;
