@@ -17,7 +17,6 @@ static void fail_each_call(void (*round)(uint32_t skipped, int error, uint32_t f
 		do {
 			rigs_begin();
 			mock.fails_with_minus_one = way & 1;
-			mock.has_wr_calls = way == 0 || way == 3;
 			round(skipped++, errors[way & 1], way & 2 ? UDG_NO_SRQ : 0);
 			rigs_end();
 		} while (mock_failure_was_hit());

@@ -4,6 +4,7 @@
 #define VENDOR_BROADCOM 0x14e4u
 #define VENDOR_HUAWEI 0x19e5u
 #define VENDOR_INTEL 0x8086u
+#define VENDOR_MELLANOX 0x02c9u
 #define VENDOR_UNKNOWN 0x1234u
 
 static struct rig *open_as(uint32_t vendor_id)
@@ -20,14 +21,29 @@ MOCK_TEST(inline_sends_fit_a_provider_that_refuses_without_an_errno)
 	CHECK_EQ(open_as(VENDOR_UNKNOWN)->device->limits.inline_size, 64);
 }
 
-MOCK_TEST(the_wr_calls_are_not_used_merely_because_they_are_offered)
+MOCK_TEST(the_wr_calls_are_asked_for_only_where_they_are_known_to_work)
 {
 	static const uint32_t vendors[] = { VENDOR_BROADCOM, VENDOR_UNKNOWN };
 
-	mock.has_wr_calls = true;
 	for (size_t i = 0; i < ARRAY_SIZE(vendors); i++)
 		rig_send(open_as(vendors[i]), 32);
-	CHECK(mock.sent_count == 64 && mock.wr_calls == 0);
+	CHECK(mock.sent_count == 64 && mock.wr_call_requests == 0);
+	open_as(VENDOR_MELLANOX);
+	CHECK_GE(mock.wr_call_requests, 1);
+}
+
+MOCK_TEST(a_providers_vendor_error_and_its_failure_to_poll_are_passed_on)
+{
+	struct rig *rig = open_as(VENDOR_UNKNOWN);
+	struct tx_completion done;
+
+	rig_send(rig, 1);
+	mock_fail_send(rig->qp);
+	CHECK_EQ(OP(rig, poll_send, &done, 1), 1);
+	CHECK(done.detail == IBV_WC_LOC_PROT_ERR && done.vendor_err == MOCK_VENDOR_ERR);
+	mock.polls_fail = true;
+	CHECK_EQ(rig_receive(rig), -EOVERFLOW);
+	CHECK_EQ(OP(rig, poll_send, &done, 1), -EOVERFLOW);
 }
 
 MOCK_TEST(irdma_is_rebuilt_and_its_reset_is_never_trusted_to_free_slots)

@@ -201,37 +201,3 @@ MOCK_TEST(a_queue_that_takes_no_buffers_is_reported_once_it_is_empty)
 	rig_dispose(rig, rig_rebuild(rig));
 	CHECK_EQ(mock_posted_receives(rig->qp), RIG_RX_DEPTH);
 }
-
-MOCK_TEST(a_completion_from_before_arming_is_found_by_the_next_poll)
-{
-	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
-
-	rig_deliver(rig, 1);
-	CHECK_EQ(OP(rig, arm, WAKE_RECEIVE), 0);
-	CHECK(!fd_is_readable(rig->device->wake_fd));
-	CHECK_EQ(rig_receive(rig), 1);
-	rig_deliver(rig, 1);
-	CHECK(fd_is_readable(rig->device->wake_fd));
-	CHECK_EQ(OP0(rig, take_wakeups), WAKE_RECEIVE);
-	CHECK(!fd_is_readable(rig->device->wake_fd));
-}
-
-MOCK_TEST(no_wake_up_is_left_unacknowledged_on_a_parked_or_closed_cq)
-{
-	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
-	struct parked_queue *parked;
-
-	rig_send(rig, 1);
-	CHECK_EQ(OP(rig, arm, WAKE_RECEIVE | WAKE_SEND), 0);
-	rig_deliver(rig, 1);
-	parked = rig_rebuild(rig);
-	CHECK_EQ(OP0(rig, take_wakeups), 0);
-	rig_dispose(rig, parked);
-
-	rig_send(rig, 1); /* the new CQs were armed in the old ones' place */
-	mock_complete_sends(rig->qp);
-	rig_deliver(rig, 1);
-	CHECK_EQ(OP0(rig, take_wakeups), WAKE_RECEIVE | WAKE_SEND);
-	CHECK_EQ(OP(rig, arm, WAKE_RECEIVE), 0);
-	rig_deliver(rig, 1); /* and this one is never read */
-}

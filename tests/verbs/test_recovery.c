@@ -29,24 +29,6 @@ static void check_whole(struct rig *rig)
 	CHECK(!rig_has_event(rig));
 }
 
-MOCK_TEST(a_send_error_leaves_the_qp_receiving_and_resume_cures_it)
-{
-	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
-	struct tx_completion done[4];
-
-	rig_send(rig, 3);
-	mock_fail_send(rig->qp);
-	CHECK_EQ(OP(rig, poll_send, done, 4), 3);
-	CHECK(done[0].status == TX_STATUS_FAILED && done[0].detail == IBV_WC_LOC_PROT_ERR);
-	CHECK_EQ(done[0].vendor_err, MOCK_VENDOR_ERR);
-	CHECK(done[2].status == TX_STATUS_FLUSHED && done[2].id == 2);
-	CHECK_EQ(qp_state(rig), QP_STATE_SEND_ERROR);
-	rig_deliver(rig, 1);
-	CHECK_EQ(rig_receive(rig), 1);
-	CHECK_EQ(CONTROL0(rig, resume), 0);
-	check_whole(rig);
-}
-
 #define SOFT_ROCE_VENDOR 0xffffff
 
 MOCK_TEST(no_slot_is_lost_or_doubled_by_any_reset_or_rebuild)
@@ -119,25 +101,6 @@ MOCK_TEST(buffers_in_the_srq_outlive_a_reset_and_a_rebuild)
 	rig_dispose(rig, second);
 	rig_dispose(rig, first);
 	check_whole(rig);
-}
-
-MOCK_TEST(a_broken_cq_is_reported_and_the_slots_in_it_come_back)
-{
-	for (size_t kind = 0; kind < ARRAY_SIZE(both_queue_kinds); kind++) {
-		struct rig *rig = rig_open(IB_HOST, WITH(.flags = both_queue_kinds[kind]));
-		struct tx_completion done;
-
-		rig_deliver(rig, RIG_RX_DEPTH);
-		mock_break_cq(rig->qp->recv_cq);
-		mock_break_cq(rig->qp->send_cq);
-		CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_CQ_ERROR);
-		CHECK_EQ(rig_receive(rig), -EOVERFLOW);
-		CHECK_EQ(OP(rig, poll_send, &done, 1), -EOVERFLOW);
-		CHECK_EQ(rig_drain(rig), 0);
-		rig_dispose(rig, rig_rebuild(rig));
-		check_whole(rig);
-		rig_close(rig);
-	}
 }
 
 MOCK_TEST(slots_of_a_qp_that_will_not_stop_are_kept_until_it_is_destroyed)
@@ -219,22 +182,6 @@ static int refresh_after(struct rig *rig, enum ibv_event_type type)
 	rig_port_event(rig, type, 1);
 	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_ADDRESS_CHANGE);
 	return CONTROL0(rig, refresh);
-}
-
-MOCK_TEST(a_port_that_returns_needs_new_paths)
-{
-	struct rig *rig = rig_open(IB_HOST, DEFAULTS);
-	struct device_state state;
-
-	mock_port(MOCK_IB, 1)->attr.state = IBV_PORT_DOWN;
-	rig_port_event(rig, IBV_EVENT_PORT_ERR, 1);
-	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_PORT_DOWN);
-	CHECK(CONTROL(rig, query, &state) == 0 && !state.port_up);
-	mock_port(MOCK_IB, 1)->attr.state = IBV_PORT_ACTIVE;
-	rig_port_event(rig, IBV_EVENT_PORT_ACTIVE, 1);
-	CHECK_EQ(rig_await_event(rig).type, DEVICE_EVENT_PORT_UP);
-	CHECK_EQ(CONTROL0(rig, refresh), REFRESH_NEW_PATHS);
-	CHECK_EQ(CONTROL0(rig, refresh), REFRESH_UNCHANGED);
 }
 
 MOCK_TEST(a_new_subnet_manager_lid_or_prefix_needs_new_paths)

@@ -29,7 +29,6 @@ struct mock_cq {
 	int users;
 	unsigned unacknowledged;
 	bool is_armed;
-	bool is_broken;
 };
 
 static struct mock_cq *cq_of(struct ibv_cq *cq)
@@ -114,13 +113,6 @@ void mock_cq_use(struct ibv_cq *cq, int users)
 	cq_of(cq)->users += users;
 }
 
-void mock_break_cq(struct ibv_cq *cq)
-{
-	cq_of(cq)->is_broken = true;
-	mock_async_event(cq->context, (struct ibv_async_event){ .element.cq = cq,
-								.event_type = IBV_EVENT_CQ_ERR });
-}
-
 /* NOLINTNEXTLINE(readability-non-const-parameter): it is written through the entry */
 void mock_cq_push(struct ibv_cq *cq, const struct ibv_wc *entry, uint32_t *occupied, uint32_t slots)
 {
@@ -168,7 +160,7 @@ int mock_cq_poll(struct ibv_cq *cq, int max, struct ibv_wc *entries)
 	struct mock_cq *ring = cq_of(cq);
 	int count = 0;
 
-	if (ring->is_broken)
+	if (mock.polls_fail)
 		return -2;
 	while (count < max && ring->tail != ring->head)
 		entries[count++] = take(ring);

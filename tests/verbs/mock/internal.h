@@ -47,17 +47,6 @@ void mock_adopt(struct ibv_context *context, int children);
 void mock_forget_async_events(struct ibv_context *context, const void *element);
 void mock_set_provider(struct verbs_context *extended);
 
-/* The ibv_wr_*() calls gather a chain, and ibv_wr_complete() posts all of it or none. */
-struct mock_builder {
-	struct ibv_qp_ex qp;
-	struct ibv_send_wr chain[MOCK_QUEUE_MAX];
-	struct ibv_sge parts[MOCK_QUEUE_MAX];
-	uint32_t count;
-	bool is_open;
-};
-
-void mock_builder_init(struct mock_builder *builder);
-uint32_t mock_send_room(struct ibv_qp *qp);
 void mock_cm_reset(void);
 
 /* Polling or purging the entry takes `slots` from *occupied. */

@@ -1,7 +1,8 @@
 /*
- * Stand-ins for libibverbs and librdmacm, linked in their place. They supply what Soft-RoCE cannot:
- * InfiniBand ports, and the strictness of an adapter. Send slots are freed only by polling, RESET
- * purges completions, error completions hold garbage, and each misuse is recorded as a violation.
+ * Stand-ins for libibverbs and librdmacm, linked in their place. They supply what neither
+ * Soft-RoCE nor the ConnectX model can: rdma_cm and multicast on InfiniBand, IPoIB, bonds, tables
+ * that change, other providers' quirks, and the failure of any one call. Each misuse is recorded as
+ * a violation.
  *
  * The machine has two devices:
  *
@@ -60,7 +61,6 @@ struct mock_sent {
 	struct ibv_send_wr wr; /* its pointers are stale */
 	struct ibv_ah_attr ah;
 	uint32_t length;
-	uint8_t bytes[64]; /* the first ones */
 };
 
 struct mock_packet {
@@ -90,7 +90,6 @@ struct mock {
 	uint32_t real_max_wr; /* creation fails beyond this, whatever is advertised */
 	uint32_t srq_grant;   /* zero for what is asked */
 	uint32_t srq_sge_grant;
-	bool has_wr_calls; /* ibv_wr_start() and the rest */
 	bool fails_with_minus_one;
 	bool refuses_without_errno; /* a QP that asks for too much */
 	int cm_open_error;
@@ -98,6 +97,7 @@ struct mock {
 	int attach_error;
 	bool keeps_completions_at_reset;
 	bool omits_last_wqe_event;
+	bool polls_fail;
 	bool is_removed;
 	uint32_t accept_sends; /* before ibv_post_send() gives `post_error` once */
 	int post_error;
@@ -112,8 +112,7 @@ struct mock {
 	struct ibv_qp *qp; /* the latest made */
 	struct mock_sent sent[MOCK_LOG_MAX];
 	uint32_t sent_count;
-	uint32_t send_calls;
-	uint32_t wr_calls; /* those of them that came from ibv_wr_complete() */
+	uint32_t wr_call_requests; /* for a QP with ibv_wr_*(), all of which are refused */
 	uint32_t receive_calls;
 	atomic_int objects; /* of every kind, alive */
 	atomic_int srqs_made;
@@ -149,7 +148,6 @@ void mock_complete_sends(struct ibv_qp *qp);
 /* Fails the oldest send and flushes the rest, which leaves the QP in SQE. */
 void mock_fail_send(struct ibv_qp *qp);
 void mock_break_qp(struct ibv_qp *qp);
-void mock_break_cq(struct ibv_cq *cq);
 void mock_async_event(struct ibv_context *context, struct ibv_async_event event);
 
 uint32_t mock_posted_receives(struct ibv_qp *qp);

@@ -31,10 +31,7 @@ struct send {
 };
 
 struct mock_qp {
-	union {
-		struct ibv_qp qp;
-		struct mock_builder builder;
-	};
+	struct ibv_qp qp;
 	struct ibv_qp_cap cap;
 	struct ibv_qp_attr attr;
 	struct receive_queue own;
@@ -125,26 +122,11 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
 {
-	struct ibv_qp *qp;
-
 	(void)context;
+	(void)init;
+	mock.wr_call_requests++;
 	errno = EOPNOTSUPP;
-	qp = mock.has_wr_calls ? ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init) : NULL;
-	if (qp)
-		mock_builder_init(&qp_of(qp)->builder);
-	return qp;
-}
-
-struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
-{
-	mock_require(qp_of(qp)->builder.qp.wr_start != NULL,
-		     "a plain QP was taken for an extended one");
-	return &qp_of(qp)->builder.qp;
-}
-
-uint32_t mock_send_room(struct ibv_qp *qp)
-{
-	return qp_of(qp)->cap.max_send_wr - qp_of(qp)->occupied;
+	return NULL;
 }
 
 int ibv_destroy_qp(struct ibv_qp *qp)
@@ -287,9 +269,6 @@ static void record_send(const struct mock_qp *qp, const struct ibv_send_wr *wr)
 
 		mock_require(part->length != 0, "a part of length zero stands for 2 GiB");
 		mock_require(part->lkey != 0, "a part has no key");
-		if (sent->length < sizeof(sent->bytes))
-			memcpy(sent->bytes + sent->length, (const void *)(uintptr_t)part->addr,
-			       MIN(part->length, sizeof(sent->bytes) - sent->length));
 		sent->length += part->length;
 	}
 	mock_require(!(wr->send_flags & IBV_SEND_INLINE) || sent->length <= qp->cap.max_inline_data,
@@ -301,10 +280,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 	struct mock_qp *made = qp_of(qp);
 	int error = 0;
 
-	mock_require(!made->builder.is_open, "ibv_post_send() followed ibv_wr_start()");
-	mock.send_calls++;
 	for (; wr; wr = wr->next) {
-		if (!mock_send_room(qp)) {
+		if (made->occupied >= made->cap.max_send_wr) {
 			error = ENOMEM;
 		} else if (mock.post_error && mock.accept_sends-- == 0) {
 			error = mock.post_error;
