@@ -13,11 +13,8 @@
 
 #include "tests/failover/traffic.h"
 
-enum {
-	LINKS = 2,
-	MESSAGE_WORDS = 8
-};
-
+#define LINKS 2
+#define MESSAGE_WORDS 8
 #define PORT "7000"
 
 struct knet {

@@ -47,11 +47,12 @@ class TwoPorts(Case):
         self.assert_exactly_once_in_order()
 
     def test_a_peer_says_when_its_port_goes_down(self):
-        # With this timeout, silence alone would take minutes to move plain datagrams.
+        # The long timeout keeps mere silence from moving the traffic first.
         self.connect(f"rails={PORTS} stall_timeout_ms=600s", 2)
         self.receiver.wait_for_paths(2)
         fault(FAR, "--port 1 port-down")
         self.assert_carried(**SECOND)
+        self.assertRegex(events(self.sender, "path-changed")[-1]["message"], "its end .* is down")
         self.finish()
 
     def outlive_stuck_completions(self, node, options):

@@ -63,6 +63,8 @@ struct path_text path_trouble_text(const struct peers *peers, const struct peer 
 			     path->error == EMFILE ? "; raise `ulimit -n`" : "");
 	if (!path->was_proven)
 		return words("no echo has come back over %s", path_text(path).text);
+	if (path->far_end_is_down)
+		return words("its end of %s is down", path_text(path).text);
 	if (path->state != PATH_UP)
 		return words("%s has stopped answering", path_text(path).text);
 	if (ours || path->refusal)

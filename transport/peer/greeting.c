@@ -350,14 +350,6 @@ static void take_receipt(struct peers *peers, struct peer *peer, uint16_t larges
 
 	if (!path || !largest)
 		return;
-	/*
-	 * A peer that is far behind reads our greetings late, or drops them along with our data.
-	 * Reliable messages need the way back as well, and their acknowledgements show that.
-	 */
-	if (!peer->streams.out) {
-		path->strikes = 0;
-		path->waited_ms = 0;
-	}
 	/* The first reply may tell of packets from before the trouble began. */
 	if (path->pmtu.is_verifying && path->pmtu.losses && largest >= path->pmtu.probe)
 		probing_passed(peers, peer, path);
@@ -410,6 +402,20 @@ static void take_answer(struct peers *peers, struct peer *peer, struct path *pat
 		take_new_epoch(peers, peer, path);
 }
 
+/*
+ * A peer that is far behind reads our greetings late, or drops them along with our data. Even a
+ * reply that is no longer awaited shows that datagrams arrive, and the next reply will not repeat
+ * that. Reliable messages need the way back as well, and their acknowledgements show it.
+ */
+static void note_arrivals(struct peer *peer, const struct wire_packet *packet, uint16_t largest)
+{
+	if (!largest || !peer->path || peer->streams.out ||
+	    peer_incarnation(peer) != packet->source)
+		return;
+	peer->path->strikes = 0;
+	peer->path->waited_ms = 0;
+}
+
 static void take_reply(struct peers *peers, const struct wire_packet *packet,
 		       struct arrival arrival, const struct wire_options *options)
 {
@@ -417,6 +423,8 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 	struct path *path = path_that_asked(peer, (uint32_t)(packet->hello.token >> 32));
 	bool is_newcomer;
 
+	if (peer && knows_us(peers, packet))
+		note_arrivals(peer, packet, options->status.largest);
 	if (!path || !knows_us(peers, packet))
 		return; /* most often it is the second answer to a greeting that was repeated */
 	is_newcomer = peer_incarnation(peer) != packet->source;

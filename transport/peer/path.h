@@ -70,6 +70,7 @@ struct path {
 	/* Anyone could have forged the packet that made it, so it gets no more than it sent. */
 	bool is_metered : 1;
 	bool saves_for_reply : 1;
+	bool far_end_is_down : 1;  /* by the peer's own word */
 	bool has_raised_alarm : 1; /* about the job that is making its handle */
 	bool ah_is_stale : 1;	   /* it may still be used, until a new one has been made */
 };

@@ -168,6 +168,7 @@ void peer_path_proven(struct peers *peers, struct peer *peer, struct path *path)
 	path->state = PATH_UP;
 	path->was_proven = true;
 	path->was_reported_down = false;
+	path->far_end_is_down = false;
 	path->is_metered = false;
 	path->has_answered = true;
 	path->misses = 0;

@@ -115,6 +115,8 @@ void rail_list_take_outages(struct peers *peers, struct peer *peer,
 	peer_for_each_path(path, peer)
 		if (path->state == PATH_UP && path->position &&
 		    path->position <= options->rail_count &&
-		    options->rails[path->position - 1].flags & WIRE_RAIL_IS_DOWN)
+		    options->rails[path->position - 1].flags & WIRE_RAIL_IS_DOWN) {
+			path->far_end_is_down = true;
 			peer_path_failed(peers, peer, path, PATH_SUSPECT);
+		}
 }
