@@ -1,6 +1,5 @@
 #include "tests/mlx5/adapter/engine.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -95,26 +94,28 @@ static bool run_once(uint32_t budget)
 	return worked;
 }
 
-void engine_catch_up(void)
+/* ThreadSanitizer cannot see doorbells and owner bits, and would take each copy for a race. */
+typedef void annotation(const char *file, int line);
+extern annotation ignore_begin __asm__("AnnotateIgnoreReadsBegin") __attribute__((weak));
+extern annotation ignore_end __asm__("AnnotateIgnoreReadsEnd") __attribute__((weak));
+
+/* It keeps one count for reads and writes, so this covers both. */
+static void hide_from_thread_sanitizer(bool hide)
 {
-	if (process)
-		run_once(UINT32_MAX);
+	annotation *const annotate = hide ? ignore_begin : ignore_end;
+
+	if (annotate)
+		annotate(__FILE__, __LINE__);
 }
 
-/* ThreadSanitizer cannot see doorbells and owner bits, and would take each copy for a race. */
-static void hide_from_thread_sanitizer(void)
+/* The caller's thread plays the adapter here, for the QPs of other threads too. */
+void engine_catch_up(void)
 {
-	static const char *const names[] = { "AnnotateIgnoreReadsBegin",
-					     "AnnotateIgnoreWritesBegin" };
-
-	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
-		void *symbol = dlsym(RTLD_DEFAULT, names[i]);
-		void (*annotate)(const char *file, int line);
-
-		memcpy(&annotate, &symbol, sizeof(annotate));
-		if (annotate)
-			annotate(__FILE__, __LINE__);
-	}
+	if (!process)
+		return;
+	hide_from_thread_sanitizer(true);
+	run_once(UINT32_MAX);
+	hide_from_thread_sanitizer(false);
 }
 
 static void *run(void *argument)
@@ -124,7 +125,7 @@ static void *run(void *argument)
 
 	prctl(PR_SET_NAME, "mlx5-model");
 	prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NS);
-	hide_from_thread_sanitizer();
+	hide_from_thread_sanitizer(true);
 	for (;;) {
 		const uint64_t idle_ns = fabric_now_ns() - worked_ns;
 		/* A mutex is not fair, so a busy engine must stand aside for a command. */
