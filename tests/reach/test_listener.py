@@ -126,6 +126,24 @@ class Strangers(Listener):
             if size >= 512:
                 self.assertGreater(got[stranger], 0)
 
+    def test_a_stranger_cannot_have_greetings_sent_to_an_address_that_it_lists(self):
+        self.serve(timeout_ms=400)
+        stranger, bystander = self.sockets(2)
+        host, port = bystander.getsockname()
+        rail = struct.pack("!BBBBHHHII12s4s", 2, 32, 0, 0, 0, 0, 1400, port, 0,
+                           bytes(10) + b"\xff\xff", socket.inet_aton(host))
+        stranger.send(greeting(1, STATUS_OPTION + bytes(434)))
+        stranger.settimeout(30)
+        while (asked := stranger.recv(2048))[3] != HELLO:
+            pass
+        [incarnation] = struct.unpack_from("!Q", asked, 8)
+        body = greeting(1, STATUS_OPTION + rail)[32:]
+        stranger.send(header(HELLO_REPLY, 1, incarnation) + asked[24:32] + body)
+        stranger.send(header(DATA, 1, incarnation) + bytes(8))
+        self.outwait_the_server()
+        self.assertEqual(self.server.ask("stats")["rx_refused"], 1)
+        self.assertEqual(self.answers(bystander), [])
+
     def test_a_stranger_that_ignores_its_refusal_delivers_nothing(self):
         self.serve(timeout_ms=400)
         [stranger] = self.sockets(1)

@@ -29,6 +29,11 @@ bool admission_gives_pass(const struct peer *peer, const struct path *path)
 	return !path_is_udp(path) || (peer->named && path->is_trusted);
 }
 
+bool admission_shows_pass(const struct peer *peer, const struct path *path)
+{
+	return admission_gives_pass(peer, path) || path->position;
+}
+
 const char *admission_text(enum wire_refusal refusal, bool is_ours)
 {
 	if (refusal == WIRE_REFUSAL_VERBS_ONLY)

@@ -29,6 +29,9 @@ static inline bool admission_allows(const struct peers *peers, const struct peer
 /* Whether a greeting over this path may carry the peer's pass. */
 bool admission_gives_pass(const struct peer *peer, const struct path *path);
 
+/* Anyone can answer an echo in a peer's name, so its pass goes only where we know that it is. */
+bool admission_shows_pass(const struct peer *peer, const struct path *path);
+
 /* Counts a refused packet and, once for each peer, says what would admit it. */
 void admission_refuse(struct peers *peers, struct peer *peer, enum wire_refusal refusal);
 

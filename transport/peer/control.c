@@ -80,7 +80,7 @@ static uint8_t *write_options(const struct peers *peers, const struct peer *peer
 	const struct wire_status status = {
 		.features = WIRE_FEATURE_PIECES,
 		.pass = admission_gives_pass(peer, path) ? peer->pass : 0,
-		.shown = path->is_trusted || path->was_proven ? peer->remote_pass : 0,
+		.shown = admission_shows_pass(peer, path) ? peer->remote_pass : 0,
 		.largest = type == WIRE_HELLO_REPLY ? peer->largest_received : 0,
 		.refusal = (uint8_t)admission_refusal(peers, peer, path),
 	};

@@ -381,6 +381,7 @@ static void take_answer(struct peers *peers, struct peer *peer, struct path *pat
 	const bool is_believed = path->is_trusted || path->position;
 
 	peer->age = 0;
+	path->has_answered = true; /* so that the paths which its list brings do not displace it */
 	path->epoch = packet->epoch;
 	path->refusal = options->status.refusal;
 	if (!is_probe && (path->misses == 0 || !path->echo_us))
@@ -416,6 +417,15 @@ static void note_arrivals(struct peer *peer, const struct wire_packet *packet, u
 	peer->path->waited_ms = 0;
 }
 
+/* Whether another process that answers over `path` has taken the peer's place. */
+static bool is_successor(const struct peer *peer, const struct path *path,
+			 const struct wire_packet *packet)
+{
+	if (path->is_trusted)
+		return path->was_proven || peer->is_sought;
+	return path->position && path->was_proven && packet->port == peer->remote_port;
+}
+
 static void take_reply(struct peers *peers, const struct wire_packet *packet,
 		       struct arrival arrival, const struct wire_options *options)
 {
@@ -428,7 +438,7 @@ static void take_reply(struct peers *peers, const struct wire_packet *packet,
 	if (!path || !knows_us(peers, packet))
 		return; /* most often it is the second answer to a greeting that was repeated */
 	is_newcomer = peer_incarnation(peer) != packet->source;
-	if (is_newcomer && !(path->is_trusted && (path->was_proven || peer->is_sought))) {
+	if (is_newcomer && !is_successor(peer, path, packet)) {
 		/* Somebody else is there. If this path was the peer's, its name will tell more. */
 		if (path != peer->path)
 			peer_remove_path(peers, peer, path);

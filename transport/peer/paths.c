@@ -45,7 +45,7 @@ static bool make_room(struct peers *peers, struct peer *peer)
 	peer_for_each_path(path, peer) {
 		count++;
 		if (!victim && path != peer->path && path->state != PATH_UP &&
-		    (!path->is_trusted || path->state == PATH_DOWN))
+		    !path->has_answered && (!path->is_trusted || path->state == PATH_DOWN))
 			victim = path;
 	}
 	if (count >= PEER_PATHS_MAX && victim)

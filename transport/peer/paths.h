@@ -4,7 +4,7 @@
 
 #include "transport/peer/peers.h"
 
-#define PEER_PATHS_MAX 48u
+#define PEER_PATHS_MAX 96u /* every pair of rails of one kind, and what a name gives */
 
 static inline struct path *peer_find_path(const struct peer *peer, const struct rail *rail,
 					  const struct fabric_address *address)

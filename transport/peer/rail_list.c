@@ -1,5 +1,6 @@
 #include "transport/peer/rail_list.h"
 
+#include "transport/peer/admission.h"
 #include "transport/peer/asking.h"
 #include "transport/peer/paths.h"
 
@@ -79,10 +80,11 @@ static void retire(struct peers *peers, struct peer *peer, struct path *path)
 void rail_list_take(struct peers *peers, struct peer *peer, const struct wire_options *options,
 		    const struct path *answered)
 {
-	const uint32_t digest =
-		(uint32_t)peer_table_hash(&peers->table, options->rails,
-					  options->rail_count * sizeof(*options->rails)) |
-		1;
+	/* A stranger must not be able to point our UDP greetings at others. */
+	const bool takes_udp = !admission_refusal(peers, peer, answered);
+	const uint64_t hash = peer_table_hash(&peers->table, options->rails,
+					      options->rail_count * sizeof(*options->rails));
+	const uint32_t digest = (uint32_t)hash << 2 | (uint32_t)takes_udp << 1 | 1;
 
 	if (digest == peer->list_digest)
 		return;
@@ -93,7 +95,8 @@ void rail_list_take(struct peers *peers, struct peer *peer, const struct wire_op
 	for (uint32_t i = 0; i < options->rail_count; i++) {
 		peer->has_rdma |= options->rails[i].fabric != FABRIC_TYPE_UDP;
 		rails_for_each(rail, peers->rails) {
-			struct path *path = can_pair(peers, rail, &options->rails[i])
+			const bool is_taken = takes_udp || !rail_is_udp(rail);
+			struct path *path = is_taken && can_pair(peers, rail, &options->rails[i])
 						    ? pair(peers, peer, rail, &options->rails[i])
 						    : NULL;
 

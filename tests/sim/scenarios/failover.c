@@ -124,6 +124,19 @@ SCENARIO(a_dead_standby_is_reported_before_it_is_needed)
 	CHECK_EQ(stats_of(pair.a).path_moves, 0);
 }
 
+SCENARIO(a_peer_that_restarts_is_found_although_its_name_leads_nowhere)
+{
+	const struct pair pair = start_with_two_ports(UDG_SEND_RELIABLE);
+
+	fault_start(&pair.b->machine, FAULT_CUT_OFF, FOR_GOOD);
+	longest_gap(pair.flow, UDG_SEND_RELIABLE, 10 * NS_PER_MS, NS_PER_S);
+	process_close(pair.b->process);
+	app_start(pair.b);
+	longest_gap(pair.flow, UDG_SEND_RELIABLE, 10 * NS_PER_MS, NS_PER_S);
+	CHECK_EQ(events(pair.a, UDG_EVENT_PEER_RESTARTED), 1);
+	CHECK_GE(pair.b->process->app->received, 50);
+}
+
 SCENARIO(a_path_that_narrows_in_mid_message_delivers_it_within_a_second)
 {
 	const struct pair pair = pair_start();
