@@ -157,7 +157,8 @@ static void make_room_for_replies(struct udg_endpoint *endpoint, struct tx_ring 
 
 /*
  * The short cut for a plain datagram that is no part of a run. With `posts` it is the last of its
- * call, and nothing may wait ahead of it. After false nothing has happened.
+ * call, and nothing may wait ahead of it. After false nothing has happened. An empty packet takes
+ * the long way, since it would fit the MTU of a peer that has no path.
  */
 static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
 				     const struct udg_outgoing *message, bool posts)
@@ -166,7 +167,7 @@ static ALWAYS_INLINE bool send_alone(struct udg_endpoint *endpoint,
 
 	if (unlikely(message->iov_count || !message->data || !endpoint->sends_directly || !peer ||
 		     !peer->in_use || message->length > peer->max_message_size ||
-		     message->length + endpoint->peers.header_size > peer->mtu ||
+		     message->length + endpoint->peers.header_size - 1 >= peer->mtu ||
 		     tx_scheduler_has_unreliable(peer) ||
 		     !tx_ring_takes_datagram(peer_ring(peer)) ||
 		     (posts && !tx_ring_is_clear(peer_ring(peer)))))
