@@ -74,6 +74,17 @@ NODE_TEST(traffic_leaves_a_device_that_is_gone_and_comes_back)
 	survive_on_the_second_rail("device-fatal@20ms+300ms:rail=0", "has a fault");
 }
 
+NODE_TEST(sends_behind_a_port_that_never_returns_get_their_outcomes)
+{
+	open_pair("");
+	CHECK_EQ(udg_fault_inject(a->endpoint, "port-down@0+1h:rail=0"), 0);
+	for (int i = 0; i < 8; i++)
+		CHECK_EQ(node_try_send(a, peer, 64, UDG_SEND_RELIABLE), 0);
+	RUN_UNTIL(a->outcomes[UDG_OUTCOME_OK] == 8);
+	CHECK_EQ(node_stats(a).resets, 1);
+	CHECK_EQ(b->received, 8);
+}
+
 NODE_TEST(a_fault_that_names_no_rail_hits_them_all)
 {
 	uint32_t rails_hit = 0;

@@ -239,6 +239,7 @@ static void report_move(struct peers *peers, struct peer *peer, const struct pat
 	if (before->rail == path->rail &&
 	    fabric_same_port(&before->route.address, &path->route.address))
 		return; /* it only has a new QPN */
+	rail_note_bypassed(before->rail);
 	peer->path_moves++;
 	peers->context->stats.path_moves++;
 	path_post_event(peers, peer, path, UDG_EVENT_PATH_CHANGED,

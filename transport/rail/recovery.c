@@ -8,6 +8,7 @@
 #define DRAIN_POLL_NS NS_PER_MS
 #define MIN_DRAIN_NS (10 * NS_PER_MS)
 #define MAX_PROBES 4u
+#define BYPASS_TIMEOUTS 4u
 
 /* Deadlines are counted in looks too, so that a process that was stopped does not miss them. */
 #define MIN_DRAIN_LOOKS 8u
@@ -21,6 +22,7 @@ void recovery_init(struct recovery *recovery, const struct recovery_config *conf
 {
 	*recovery = (struct recovery){ .deadline_ns = TIME_NEVER,
 				       .report_ns = TIME_NEVER,
+				       .bypassed_at_ns = TIME_NEVER,
 				       .config = *config,
 				       .qp = qp,
 				       .watch = watch,
@@ -77,6 +79,7 @@ static void enter(struct recovery *recovery, enum recovery_state state, uint64_t
 static void cured(struct recovery *recovery)
 {
 	recovery->diagnosis.evidence.stalled = false;
+	recovery->bypassed_at_ns = TIME_NEVER;
 	ladder_cured(&recovery->ladder, now_ns(recovery));
 	incident_close(recovery->incident);
 	enter(recovery, RECOVERY_HEALTHY, TIME_NEVER);
@@ -233,10 +236,26 @@ static void run_healthy(struct recovery *recovery)
 		assess(recovery);
 }
 
+/* Traffic has gone on without it, and the port may never return, but its sends need outcomes. */
+static bool must_give_up_sends(const struct recovery *recovery)
+{
+	const struct tx_ring *ring = recovery->qp->ring;
+
+	return recovery->bypassed_at_ns != TIME_NEVER && ring->tail != ring->posted &&
+	       !recovery->config.disabled &&
+	       now_ns(recovery) - recovery->bypassed_at_ns >=
+		       BYPASS_TIMEOUTS * recovery->config.stall_timeout_ns;
+}
+
 static void run_waiting_for_port(struct recovery *recovery)
 {
-	if (recovery->diagnosis.alarm || is_time(recovery))
+	if (must_give_up_sends(recovery)) {
+		recovery->bypassed_at_ns = TIME_NEVER;
+		take_step(recovery, qp_can_reset(recovery->qp) ? REMEDY_RESET : REMEDY_REBUILD,
+			  "sends are stuck behind a port that is down");
+	} else if (recovery->diagnosis.alarm || is_time(recovery)) {
 		assess(recovery);
+	}
 }
 
 /* The queue is left as it is during a back-off, so a stall that clears by itself loses nothing. */

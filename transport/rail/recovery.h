@@ -43,7 +43,8 @@ struct recovery {
 	enum recovery_state state;
 	struct diagnosis diagnosis;
 	bool upkeep_is_due;
-	uint64_t deadline_ns; /* of the state's next look */
+	uint64_t bypassed_at_ns; /* when traffic left it for another rail, or TIME_NEVER */
+	uint64_t deadline_ns;	 /* of the state's next look */
 
 	enum command_user command_user;
 	uint32_t command_looks; /* that have found the command still out */

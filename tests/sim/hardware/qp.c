@@ -69,8 +69,14 @@ void qp_justify(struct qp *qp, enum udg_step step)
 
 static void require_justified(const struct nic *nic, enum udg_step step)
 {
-	REQUIRE(nic->qp->justified >= step || nic->dead || nic->machine->wrapped ||
-			world.thread == THREAD_ANY,
+	/* With another rail to use, it need not leave its sends behind a port that is down. */
+	const bool may_be_bypassed = nic->machine->host->port_count > 1 &&
+				     (nic->machine->fault_until_ns[FAULT_PORT_DOWN] ||
+				      nic->machine->fault_until_ns[FAULT_ADDRESS_CHANGE] ||
+				      nic->machine->fault_until_ns[FAULT_PKEY_CHANGE]);
+
+	REQUIRE(nic->qp->justified >= step || may_be_bypassed || nic->dead ||
+			nic->machine->wrapped || world.thread == THREAD_ANY,
 		"machine %u took the step \"%s\" where \"%s\" would have done", nic->machine->index,
 		udg_step_name(step), udg_step_name(nic->qp->justified));
 }
