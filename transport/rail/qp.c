@@ -49,7 +49,7 @@ int qp_reset(struct queue_pair *qp)
 	return 0;
 }
 
-bool qp_must_leave_direct(struct queue_pair *qp, bool has_stalled)
+bool qp_must_leave_direct(struct queue_pair *qp, bool has_failed)
 {
 	struct device *device = qp_device(qp);
 	uint32_t *flags = &qp->opener.order.device.flags;
@@ -57,15 +57,15 @@ bool qp_must_leave_direct(struct queue_pair *qp, bool has_stalled)
 	if (!device || !device->identity.is_direct)
 		return false;
 	if (!(*flags & UDG_NO_DIRECT) &&
-	    (qp->ring->failures || (has_stalled && qp->direct_has_stalled))) {
+	    (qp->ring->failures || (has_failed && qp->direct_has_failed))) {
 		log_warn(&qp->ring->context->log, LOG_DEVICE,
 			 "%s: leaving the direct path for the provider's, after %s",
 			 device->identity.name,
-			 qp->ring->failures ? "a send error" : "a second stall");
+			 qp->ring->failures ? "a send error" : "a second fault");
 		*flags |= UDG_NO_DIRECT; /* so that it outlasts a reopen */
 		device->ops->distrust_direct(device);
 	}
-	qp->direct_has_stalled |= has_stalled;
+	qp->direct_has_failed |= has_failed;
 	return *flags & UDG_NO_DIRECT;
 }
 

@@ -17,7 +17,7 @@ struct queue_pair {
 	struct reg_pool *registrations;
 	struct tx_store *next_store; /* for the QP that a rebuild is making */
 	uint32_t announced_qpn;
-	bool direct_has_stalled;
+	bool direct_has_failed;
 	struct opener opener;
 };
 
@@ -60,9 +60,9 @@ int qp_finish_open(struct queue_pair *qp);
 void qp_announce(struct queue_pair *qp, bool ahs_are_stale);
 
 /*
- * Call it before each step. A send error or a second stall may be the direct path's own doing, and
+ * Call it before each step. A send error or a second fault may be the direct path's own doing, and
  * only new queues can leave that path.
  */
-bool qp_must_leave_direct(struct queue_pair *qp, bool has_stalled);
+bool qp_must_leave_direct(struct queue_pair *qp, bool has_failed);
 
 #endif

@@ -141,7 +141,13 @@ static void drop_device(struct recovery *recovery)
 
 static void take_step(struct recovery *recovery, enum remedy remedy, const char *why)
 {
-	if (qp_must_leave_direct(recovery->qp, recovery->diagnosis.evidence.stalled))
+	const struct evidence *evidence = &recovery->diagnosis.evidence;
+	/* A mistake of ours in the rings could show as any of these. */
+	const bool has_failed =
+		evidence->stalled || evidence->cq_broken ||
+		(evidence->qp_broken && !evidence->paths_stale && !evidence->port_down);
+
+	if (qp_must_leave_direct(recovery->qp, has_failed))
 		remedy = MAX(remedy, REMEDY_REBUILD);
 	incident_step(recovery->incident, step_for(recovery, remedy), why);
 	if (remedy == REMEDY_REOPEN) {

@@ -179,7 +179,7 @@ TEST(second_stall_drops_the_direct_path_and_says_so)
 	survive("stick reset");
 	CHECK(is_direct());
 	survive("stick reset");
-	CHECK(!is_direct() && strstr(node.warnings, "provider's, after a second stall"));
+	CHECK(!is_direct() && strstr(node.warnings, "provider's, after a second fault"));
 	check_traffic();
 	node_close();
 }
