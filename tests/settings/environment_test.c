@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "tests/support/test.h"
-#include "transport/settings/settings.h"
+#include "transport/settings/rail_plan.h"
 
 static struct settings settings;
 static struct udg_error error;
@@ -150,4 +150,37 @@ TEST(a_set_user_id_program_ignores_them_all)
 	}
 	CHECK_EQ(waitpid(child, &status, 0), child);
 	CHECK_EQ(status, 0);
+}
+
+static int plan_with(struct udg_config config, char **variables, struct rail_plan *plan)
+{
+	char **saved = environ;
+	struct log log;
+	int result;
+
+	config.size = sizeof(config);
+	config.on_log = keep_line;
+	environ = variables;
+	result = settings_load(&settings, &config, (struct clock){ 0 }, &log, &error);
+	if (result == 0)
+		result = rail_plan_make(plan, &settings, &log, &error);
+	environ = saved;
+	return result;
+}
+
+TEST(a_variable_overrules_the_programs_rails_and_is_named_if_it_is_bad)
+{
+	const struct udg_config config = { .rails = "mlx5_0,udp" };
+	struct rail_plan plan = { 0 };
+
+	CHECK_EQ(plan_with(config, (char *[]){ "UDGRAM_DEVICE=mlx5_1", NULL }, &plan), 0);
+	CHECK(plan.is_default && strcmp(plan.devices[0].name, "mlx5_1") == 0);
+	CHECK_EQ(plan_with(config, (char *[]){ "UDGRAM_NO_UDP_LISTENER=1", NULL }, &plan), 0);
+	CHECK(plan.count == 1 && plan.devices[0].backend == UDG_BACKEND_VERBS);
+	CHECK_EQ(plan_with((struct udg_config){ .rails = "mlx5_0" },
+			   (char *[]){ "UDGRAM_BACKEND=udp", NULL }, &plan),
+		 0);
+	CHECK(plan.is_default && plan.devices[0].backend == UDG_BACKEND_UDP);
+	CHECK_EQ(plan_with(config, (char *[]){ "UDGRAM_RAILS=a:b", NULL }, &plan), -EINVAL);
+	CHECK_CONTAINS(error.message, "UDGRAM_RAILS has");
 }

@@ -43,6 +43,11 @@ static const char *value_of(const char *name)
 	return value.length ? value.start : NULL;
 }
 
+bool environment_sets(const char *name)
+{
+	return value_of(name) != NULL;
+}
+
 int environment_start_log(const struct udg_config *config, struct clock clock, struct log *log,
 			  struct udg_error *error)
 {
@@ -149,6 +154,8 @@ static void settle_conflicts(struct udg_config *config, struct log *log)
 	if (config->backend == UDG_BACKEND_UDP && (value_of("backend") || value_of("device")))
 		set_aside(config, "device", "the back end is udp; UDGRAM_BACKEND changes that",
 			  log);
+	if ((value_of("device") || value_of("device_port")) && !value_of("rails"))
+		set_aside(config, "rails", "UDGRAM_DEVICE or UDGRAM_DEVICE_PORT is set", log);
 	if (is_raw && value_of("coalesce"))
 		set_aside(config, "coalesce", "the endpoint is raw", log);
 	if (!is_raw && value_of("qkey"))

@@ -6,6 +6,7 @@
 #define UDGRAM_SETTINGS_ENVIRONMENT_H
 
 #include "transport/support/log.h"
+#include <stdbool.h>
 
 /* Starts `log` with the sink and levels of `config`, and then applies UDGRAM_LOG. */
 int environment_start_log(const struct udg_config *config, struct clock clock, struct log *log,
@@ -13,6 +14,9 @@ int environment_start_log(const struct udg_config *config, struct clock clock, s
 
 /* Applies and logs each setting's variable. Strings then point into the environment. */
 int environment_override(struct udg_config *config, struct log *log, struct udg_error *error);
+
+/* Whether the setting has its value from a variable. */
+bool environment_sets(const char *name);
 
 /* UDGRAM_FAULT, or NULL if it is unset or empty. */
 const char *environment_fault(void);

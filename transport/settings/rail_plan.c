@@ -7,6 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "transport/settings/environment.h"
 #include "transport/support/error.h"
 
 #define BLANKS " \t\r\n"
@@ -15,6 +16,7 @@
 struct planner {
 	struct rail_plan *plan;
 	const struct settings *settings;
+	const char *origin; /* of the list, for errors */
 	uint32_t left_out;
 };
 
@@ -172,50 +174,76 @@ static int plan_list(struct planner *planner, const char *text, struct udg_error
 		(void)snprintf(item, sizeof(item), "%.*s", length, text);
 		result = add_item(planner, item);
 		if (result == -EEXIST)
-			return error_set(
-				error, -EINVAL,
-				"rails has \"%.*s\" twice, or beside \"udp\", which covers "
-				"it; keep one",
-				length, text);
+			return error_set(error, -EINVAL,
+					 "%s has \"%.*s\" twice, or beside \"udp\", which covers "
+					 "it; keep one",
+					 planner->origin, length, text);
 		if (result == -E2BIG)
 			return error_set(error, -EINVAL,
-					 "rails has more than %u RDMA ports or %u addresses",
-					 RAIL_PLAN_RDMA_MAX, RAIL_PLAN_UDP_MAX);
+					 "%s has more than %u RDMA ports or %u addresses",
+					 planner->origin, RAIL_PLAN_RDMA_MAX, RAIL_PLAN_UDP_MAX);
 		if (result < 0)
-			return error_set(
-				error, -EINVAL,
-				"rails has \"%.*s\", which is no RDMA port or address of a "
-				"host; " FORMS,
-				length, text);
+			return error_set(error, -EINVAL,
+					 "%s has \"%.*s\", which is no RDMA port or address of a "
+					 "host; " FORMS,
+					 planner->origin, length, text);
 		text += length;
 	}
+	return 0;
+}
+
+static void drop_udp(struct rail_plan *plan, struct log *log)
+{
+	uint32_t kept = 0;
+
+	if (plan->count > plan->rdma_count)
+		log_notice(log, LOG_ENDPOINT,
+			   "the udp rails are ignored, because no_udp_listener is set");
+	for (uint32_t i = 0; i < plan->count; i++)
+		if (plan->devices[i].backend != UDG_BACKEND_UDP)
+			plan->devices[kept++] = plan->devices[i];
+	plan->count = kept;
+}
+
+static int plan_default(struct rail_plan *plan, const struct settings *settings)
+{
+	*plan = (struct rail_plan){ .is_default = true,
+				    .count = 1,
+				    .devices = { settings->device } };
 	return 0;
 }
 
 int rail_plan_make(struct rail_plan *plan, const struct settings *settings, struct log *log,
 		   struct udg_error *error)
 {
-	const char *text = settings->config.rails ? settings->config.rails : "";
-	struct planner planner = { .plan = plan, .settings = settings };
+	const struct udg_config *config = &settings->config;
+	const char *text = config->rails ? config->rails : "";
+	struct planner planner = { .plan = plan,
+				   .settings = settings,
+				   .origin = environment_sets("rails") ? "UDGRAM_RAILS" : "rails" };
 	int result;
 
 	/* A raw endpoint is one queue pair. It has no greetings by which to use a second. */
-	*plan = (struct rail_plan){ .is_default = !text[0] || settings->config.flags & UDG_RAW };
-	if (plan->is_default) {
-		if (text[0])
-			log_warn(log, LOG_ENDPOINT,
-				 "a raw endpoint has one rail; rails is ignored");
-		plan->devices[plan->count++] = settings->device;
-		plan->devices[0].is_alone = true; /* if it turns out to be udp */
-		return 0;
-	}
-	plan->is_all = strcasecmp(text, "all") == 0;
+	if (text[0] && config->flags & UDG_RAW)
+		log_warn(log, LOG_ENDPOINT, "a raw endpoint has one rail; rails is ignored");
+	if (!text[0] || config->flags & UDG_RAW)
+		return plan_default(plan, settings);
+	*plan = (struct rail_plan){ .is_all = strcasecmp(text, "all") == 0 };
 	result = plan->is_all ? plan_all(&planner, log, error) : plan_list(&planner, text, error);
-	if (result == 0 && plan->count == 0)
-		return error_set(error, -ENXIO,
-				 "rails is \"%.100s\", but none of that can be used %s", text,
-				 settings->config.backend == UDG_BACKEND_AUTO
-					 ? "here; " FORMS
-					 : "with this backend; set backend to auto");
-	return result;
+	if (plan->rdma_count && config->flags & UDG_NO_UDP_LISTENER)
+		drop_udp(plan, log);
+	if (result < 0 || plan->count)
+		return result;
+	if (config->backend != UDG_BACKEND_AUTO &&
+	    (environment_sets("rails") || environment_sets("backend"))) {
+		log_notice(log, LOG_ENDPOINT,
+			   "rails (%.100s) is ignored, because the back end is %s", text,
+			   udg_backend_name(config->backend));
+		return plan_default(plan, settings);
+	}
+	return error_set(error, -ENXIO, "%s is \"%.100s\", but none of that can be used %s",
+			 planner.origin, text,
+			 config->backend == UDG_BACKEND_AUTO
+				 ? "here; " FORMS
+				 : "with this backend; set backend to auto");
 }
