@@ -97,6 +97,7 @@ static void say_what_was_opened(struct udg_endpoint *endpoint)
 
 	rails_for_each(rail, &endpoint->rails) {
 		const struct device *device = rail_device(rail);
+		const bool has_port = netaddr_port(&device->identity.bound) != 0;
 		const char *note = "";
 
 		if (rail_is_udp(rail) && endpoint->peers.config.udp_policy == UDP_ADMITS_NONE)
@@ -105,8 +106,9 @@ static void say_what_was_opened(struct udg_endpoint *endpoint)
 			note = ", which no RDMA device serves";
 		log_at(&endpoint->context.log, LOG_ENDPOINT,
 		       chose && rail->index == 0 ? UDG_LOG_NOTICE : UDG_LOG_INFO,
-		       "using %s (%s) at %s%s", udg_backend_name(device->identity.backend),
-		       device->identity.name, netaddr_text(&device->identity.bound).text, note);
+		       "using %s (%s)%s%s%s", udg_backend_name(device->identity.backend),
+		       device->identity.name, has_port ? " at " : "",
+		       has_port ? netaddr_text(&device->identity.bound).text : "", note);
 		if (!device->caps.resolves_names)
 			log_info(&endpoint->context.log, LOG_ENDPOINT,
 				 "%s does without rdma_cm, since %s", device->identity.name,

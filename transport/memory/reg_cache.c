@@ -7,7 +7,7 @@
 
 #define BATCH_CHUNKS 16u
 #define MISS_CHUNKS (BATCH_CHUNKS / 2) /* so that misses cannot starve a loading region */
-#define SMALL_REGION_WAIT_MS 20u /* for one chunk, so that the first send need not copy */
+#define SMALL_REGION_WAIT_MS 20u       /* for one chunk, so that the first send need not copy */
 #define MISSES_BEFORE_RETRY (1u << 18)
 #define REBUILD_RESERVE (256 * KIB) /* of locked memory, left for a new QP and CQs */
 
@@ -229,6 +229,7 @@ static void admit_wanted(struct reg_cache *cache)
 	while (!list_is_empty(&cache->wanted)) {
 		struct reg_chunk *chunk = reg_chunk_of(cache->wanted.next);
 
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): give_up() unlinks the chunk.
 		if (chunk->region->refused || !make_room(cache, chunk->length)) {
 			give_up(chunk);
 			continue;
@@ -343,7 +344,10 @@ struct reg_cache *reg_cache_create(const struct reg_pool_config *config, struct 
 		.lockable_bytes = lockable - MIN(lockable, REBUILD_RESERVE),
 		.config = *config,
 		.worker = domain->worker,
-		.batch.job = { .lane = JOB_LANE_DEVICE, .group = domain->job_group, .run = reg_batch_run, .done = batch_done },
+		.batch.job = { .lane = JOB_LANE_DEVICE,
+			       .group = domain->job_group,
+			       .run = reg_batch_run,
+			       .done = batch_done },
 	};
 	list_init(&cache->ready);
 	list_init(&cache->wanted);

@@ -312,8 +312,9 @@ void tx_ring_retire(struct tx_ring *ring, uint64_t end, enum udg_outcome outcome
 static void end_failures(struct tx_ring *ring)
 {
 	if (ring->failures > 1)
-		log_warn(&ring->context->log, LOG_DEVICE, "%llu sends failed before one succeeded",
-			 (unsigned long long)ring->failures);
+		log_at(&ring->context->log, LOG_DEVICE, ring->failure_level,
+		       "%llu sends failed before one succeeded",
+		       (unsigned long long)ring->failures);
 	ring->failures = 0;
 	ring->error_status = 0;
 	ring->vendor_err = 0;
@@ -326,9 +327,12 @@ static void note_failure(struct tx_ring *ring, uint64_t send,
 		return;
 	ring->error_status = completion->detail;
 	ring->vendor_err = completion->vendor_err;
-	log_warn(&ring->context->log, LOG_DEVICE,
-		 "send %llu failed with device status %u, vendor error 0x%x",
-		 (unsigned long long)send, completion->detail, completion->vendor_err);
+	/* A standby path that has no route fails each of its greetings, and has its own event. */
+	ring->failure_level =
+		tx_note_at(ring, send)->kind == TX_KIND_CONTROL ? UDG_LOG_DEBUG : UDG_LOG_WARN;
+	log_at(&ring->context->log, LOG_DEVICE, ring->failure_level,
+	       "send %llu failed with device status %u, vendor error 0x%x",
+	       (unsigned long long)send, completion->detail, completion->vendor_err);
 }
 
 static void complete(struct tx_ring *ring, const struct tx_completion *completion)

@@ -57,8 +57,9 @@ struct tx_ring {
 	uint64_t probe_end;
 	uint64_t good_end; /* the newest to complete well */
 
-	uint64_t generation;   /* in the high bits of every id, so an old queue's are ignored */
-	uint64_t failures;     /* since the last good completion */
+	uint64_t generation; /* in the high bits of every id, so an old queue's are ignored */
+	uint64_t failures;   /* since the last good completion */
+	enum udg_log_level failure_level;
 	uint32_t error_status; /* of the first failed send since then */
 	uint32_t vendor_err;
 	struct receipts receipts;
