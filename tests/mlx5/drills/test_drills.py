@@ -25,9 +25,6 @@ MESSAGES = 2000
 HAS_DIRECT_PATH = os.uname().machine == "x86_64"
 # The link layer, and whether the direct path is allowed.
 SETUPS = [("ib", True), ("ib", False), ("roce", True), ("roce", False)]
-# The drills of the adapter, but for send-error: it expects a resume, where this path is rebuilt.
-ON_THE_DIRECT_PATH = """stall cqe-hold wedge event-lost qp-error cq-error port-down gid-change
-                        device-fatal firmware-hang""".split()
 
 # `later` runs beside the traffic, and may wait for the client's log to say something.
 PAIR = """
@@ -143,11 +140,11 @@ class InjectedFaults(Case):
     def test_udperf_drill_passes_on_either_link_layer(self):
         drill = [UDPERF, *"drill --backend verbs --reliable --verify --json".split()]
         with ThreadPoolExecutor(2) as pool:
-            direct = pool.submit(run, ["--ports", "ib", *drill, *ON_THE_DIRECT_PATH])
+            direct = pool.submit(run, ["--ports", "ib", *drill])
             provider = pool.submit(run, ["--ports", "roce", *drill], direct=False)
-        for finished, count in ((direct, len(ON_THE_DIRECT_PATH)), (provider, 16)):
+        for finished in direct, provider:
             drills = json.loads(self.output(finished.result()))["drills"]
-            self.assertGreaterEqual(len(drills), count)
+            self.assertGreaterEqual(len(drills), 16)
             self.assertEqual({(each["backend"], each["lost"]) for each in drills}, {("verbs", 0)})
 
 

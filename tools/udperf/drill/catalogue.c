@@ -12,7 +12,8 @@ const struct fault_kind fault_kinds[] = {
 	{ "cqe-hold", "@100ms", UDG_CAUSE_STALL, BY(REBUILD), NULL },
 	{ "wedge", "@100ms", UDG_CAUSE_STALL, BY(REBUILD), NULL },
 	{ "event-lost", "@100ms", UDG_CAUSE_LOST_WAKEUP, BY(POLL), NULL },
-	{ "send-error", "@100ms", UDG_CAUSE_SEND_ERROR, BY(RESUME), NULL },
+	/* On mlx5 it ends the direct path, which takes a rebuild. */
+	{ "send-error", "@100ms", UDG_CAUSE_SEND_ERROR, BY(RESUME) | BY(REBUILD), NULL },
 	{ "qp-error", "@100ms", UDG_CAUSE_QP_ERROR, BY(RESET), NULL },
 	{ "cq-error", "@100ms", UDG_CAUSE_CQ_ERROR, BY(REBUILD), NULL },
 	{ "port-down", "@100ms+300ms", UDG_CAUSE_PORT_DOWN, BY(WAIT) | BY(RESUME) | BY(RESET),
