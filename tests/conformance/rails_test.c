@@ -80,8 +80,7 @@ NODE_TEST(sends_behind_a_port_that_never_returns_get_their_outcomes)
 	CHECK_EQ(udg_fault_inject(a->endpoint, "port-down@0+1h:rail=0"), 0);
 	for (int i = 0; i < 8; i++)
 		CHECK_EQ(node_try_send(a, peer, 64, UDG_SEND_RELIABLE), 0);
-	RUN_UNTIL(a->outcomes[UDG_OUTCOME_OK] == 8);
-	CHECK_EQ(node_stats(a).resets, 1);
+	RUN_UNTIL(a->outcomes[UDG_OUTCOME_OK] == 8 && node_stats(a).resets == 1);
 	CHECK_EQ(b->received, 8);
 }
 

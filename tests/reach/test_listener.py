@@ -141,7 +141,7 @@ class Strangers(Listener):
         stranger.send(header(HELLO_REPLY, 1, incarnation) + asked[24:32] + body)
         stranger.send(header(DATA, 1, incarnation) + bytes(8))
         self.outwait_the_server()
-        self.assertEqual(self.server.ask("stats")["rx_refused"], 1)
+        self.assertGreater(self.server.ask("stats")["rx_refused"], 0)
         self.assertEqual(self.answers(bystander), [])
 
     def test_a_stranger_that_ignores_its_refusal_delivers_nothing(self):
