@@ -55,8 +55,7 @@ def gap(name: str, words: Words, fault: Fault) -> Contender:
             time.sleep(time.monotonic() * 1000 % 0.5)
             receiver.ask("mark")
             fault(links)
-            end = receiver.wait_for_more(RATE // 2)
-            return {"longest_gap_ms": end["longest_gap_ms"], "lost": end["lost"]}
+            return {"longest_gap_ms": receiver.wait_for_more(RATE // 2)["longest_gap_ms"]}
     return Contender(name, run)
 
 
