@@ -98,14 +98,3 @@ NODE_TEST_IF(test_has_cm, a_raw_peer_that_has_restarted_is_found_by_naming_it_ag
 	CHECK_EQ(node_add(a, b), peer);
 	node_send_until_heard(a, peer, b);
 }
-
-NODE_TEST(empty_raw_messages_wait_for_a_peer_that_has_no_path_yet)
-{
-	struct node *a = open_raw(0);
-	struct node *b = open_raw(0);
-	const udg_peer_id peer = node_add_raw(a, b);
-
-	for (int i = 0; i < 3; i++)
-		CHECK_EQ(udg_send(a->endpoint, peer, "", 0, 0), 0);
-	RUN_UNTIL(b->received == 3);
-}

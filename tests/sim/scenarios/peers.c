@@ -183,6 +183,26 @@ SCENARIO(peer_is_not_blamed_for_address_handles_that_we_cannot_make)
 	expect_flow_within(pair.flow, TRICKLE_NS);
 }
 
+SCENARIO(empty_raw_messages_to_a_group_that_cannot_be_joined_fail)
+{
+	struct node *node = cluster_add(&usual_quirks);
+	struct app *app;
+	udg_peer_id group;
+
+	node->config.flags = UDG_RAW;
+	node->wants_outcomes = false;
+	app = app_start(node);
+	fault_start(&node->machine, FAULT_CUT_OFF, FOR_GOOD);
+	node->machine.path_error = -ENOMEM;
+	group = app_join(app, false)->peer;
+	for (uint32_t i = 0; i < 20; i++) {
+		app->accepted += udg_send(app->process->endpoint, group, "", 0, 0) == 0;
+		world_run_for(NS_PER_S);
+	}
+	cluster_settle(SETTLE_NS);
+	CHECK_EQ(stats_of(node).tx_failed, 20);
+}
+
 static void start_flush(struct node *node)
 {
 	app_flush(node->process->app, -1);
