@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "transport/context/event.h"
-#include "transport/peer/contact.h"
 #include "transport/peer/control.h"
 #include "transport/peer/roster.h"
+#include "transport/peer/rounds.h"
 
 #define RECEIVE_PAUSE_TURNS 7u
 
@@ -139,7 +139,7 @@ static uint64_t message_deadline_ns(const struct udg_endpoint *endpoint)
 
 static void run_timers(struct udg_endpoint *endpoint)
 {
-	contact_run_timers(&endpoint->peers);
+	rounds_run_timers(&endpoint->peers);
 	tx_scheduler_run_timers(&endpoint->messages.scheduler);
 	if (endpoint->context.now_ns >= endpoint->messages.demux.pool.sweep_ns)
 		rx_memory_sweep(&endpoint->messages.demux.pool);

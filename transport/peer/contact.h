@@ -53,6 +53,20 @@ void contact_answered(struct peers *peers, struct peer *peer, struct path *path)
 /* peer_merge(), with the event that it may call for. */
 void contact_merge(struct peers *peers, struct peer *from, struct peer *to);
 
-void contact_run_timers(struct peers *peers);
+/* ---- For the rounds --------------------------------------------------------------------- */
+
+/* A peer in use has its standby paths and its MTU checked this often. */
+#define CONTACT_SURVEY_MS 400u
+
+/* How long a peer in use may go unheard before we ask. */
+uint32_t contact_check_ms(const struct peers *peers, const struct peer *peer);
+
+/* Starts its clocks, and sends nothing. */
+void contact_begin_seeking(struct peer *peer);
+
+/* It has answered by a path that can carry messages; it has stopped answering; it never has. */
+void contact_found(struct peers *peers, struct peer *peer);
+void contact_fall_silent(struct peers *peers, struct peer *peer);
+void contact_give_up(struct peers *peers, struct peer *peer);
 
 #endif

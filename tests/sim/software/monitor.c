@@ -233,6 +233,8 @@ bool monitor_excuses_silence(const struct process *process, const struct node *p
 	if (own->port_count > 1 &&
 	    (process->monitor->in_incident || process->node->absent_ns > since_ns))
 		return true;
+	if (own->port_count > 1 && host_had_any(own, BIT(FAULT_FIRMWARE_HANG), since_ns))
+		return true;
 	for_each_port(port, own)
 		if (was_unreliable(port, since_ns))
 			return true;
