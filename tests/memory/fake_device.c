@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <stdlib.h>
 
 #include "transport/memory/machine.h"
 

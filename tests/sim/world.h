@@ -67,10 +67,15 @@ uint32_t random_in(uint32_t low, uint32_t high);
 uint64_t random_scale(uint64_t low, uint64_t high);
 bool chance(uint32_t percent);
 
-void world_trace(uint32_t machine, char kind, uint32_t network, const char *format, ...) PRINTF_LIKE(4, 5);
+void world_trace(uint32_t machine, char kind, uint32_t network, const char *format, ...)
+	PRINTF_LIKE(4, 5);
 _Noreturn void world_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 
-#define TRACE(machine, ...) (world.tracing ? world_trace((machine)->index, (machine)->kind == FABRIC_SOCKETS ? 'u' : 'v', (machine)->network, __VA_ARGS__) : (void)0)
+#define TRACE(machine, ...)                                                                        \
+	(world.tracing                                                                             \
+		 ? world_trace((machine)->index, (machine)->kind == FABRIC_SOCKETS ? 'u' : 'v',    \
+			       (machine)->network, __VA_ARGS__)                                    \
+		 : (void)0)
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : world_fail(__VA_ARGS__))
 
 #endif

@@ -37,5 +37,6 @@ void rx_pool_fini(struct rx_pool *pool)
 
 struct rx_pool *rx_pool_of(const struct udg_buffer *buffer)
 {
-	return buffer->recycle == recycle ? container_of(buffer, struct rx_slot, buffer)->pool : NULL;
+	return buffer->recycle == recycle ? container_of(buffer, struct rx_slot, buffer)->pool
+					  : NULL;
 }

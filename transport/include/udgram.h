@@ -213,7 +213,7 @@ enum udg_config_flags {
 	UDG_NO_OFFLOAD = 1 << 5,     /* udp: use neither GSO nor GRO */
 	UDG_USE_GID_INDEX = 1 << 6,  /* gid_index is set */
 	UDG_USE_PKEY_INDEX = 1 << 7, /* pkey_index is set */
-	UDG_NO_DIRECT = 1 << 8, /* mlx5: leave WQEs and CQEs to the provider */
+	UDG_NO_DIRECT = 1 << 8,	     /* mlx5: leave WQEs and CQEs to the provider */
 	UDG_NO_UDP_LISTENER = 1 << 9 /* verbs: open no UDP port, and rely on rdma_cm alone */
 };
 

@@ -73,7 +73,8 @@ static void ask(struct sim_timer *timer)
 {
 	struct lookup *lookup = container_of(timer, struct lookup, timer);
 	const struct machine *own = lookup->nic->machine;
-	const struct machine *asked = lookup->is_group ? own : machine_named(own->kind, &lookup->name);
+	const struct machine *asked =
+		lookup->is_group ? own : machine_named(own->kind, &lookup->name);
 	const struct route route = group_route(lookup->nic, &lookup->name);
 
 	if (!asked || !machines_share_network(own, asked) || lookup->nic->dead)

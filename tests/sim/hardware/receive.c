@@ -96,8 +96,8 @@ static bool extend_train(struct nic *nic, const struct rx_train *packet)
 	struct receive_request *last = request_at(queue, nic, queue->filled - 1);
 	struct rx_train *train = &last->train;
 
-	if (nic->machine->kind != FABRIC_SOCKETS || queue->filled == queue->polled || last->flushed ||
-	    train->flags || train->group != packet->group || packet->length == 0 ||
+	if (nic->machine->kind != FABRIC_SOCKETS || queue->filled == queue->polled ||
+	    last->flushed || train->flags || train->group != packet->group || packet->length == 0 ||
 	    packet->length > train->stride || train->length % train->stride != 0 ||
 	    RECEIVE_HEADROOM + train->length + packet->length > nic->device.caps.rx_slot_size ||
 	    memcmp(&train->source, &packet->source, sizeof(train->source)) != 0)

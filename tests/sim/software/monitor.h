@@ -9,7 +9,7 @@
 struct monitor {
 	uint32_t counts[EVENT_TYPES];
 	struct udg_event latest[EVENT_TYPES]; /* without their messages */
-	uint32_t in_incident; /* a bit for each rail */
+	uint32_t in_incident;		      /* a bit for each rail */
 	uint64_t incident_total_ns;
 	uint64_t log_second_ns;
 	uint32_t log_lines;
