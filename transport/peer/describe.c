@@ -55,8 +55,12 @@ struct path_text path_trouble_text(const struct peers *peers, const struct peer 
 	const struct udg_report *report = rail_report(path->rail);
 	const enum wire_refusal ours = admission_refusal(peers, peer, path);
 
-	if (!rail_is_working(path->rail))
+	if (!rail_is_working(path->rail) && path_is_udp(path))
 		return words("%s has a fault (%s)", report->device, udg_cause_name(report->cause));
+	if (!rail_is_working(path->rail))
+		return words("%s port %u has a fault (%s)", report->device,
+			     rail_device(path->rail)->identity.device_port,
+			     udg_cause_name(report->cause));
 	if (!path->ah && path->error)
 		return words("no path to %s can be made: %s%s", path_remote_text(path).text,
 			     error_text(path->error),
