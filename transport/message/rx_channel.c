@@ -80,6 +80,7 @@ static void reclaim_from(struct rx_memory *pool, struct rx_channel *channel)
 
 	drop_unreliable(pool, channel, MIN(IMPATIENCE_NS, patience_ns(pool)));
 	if (quiet_ns >= patience_ns(pool) && (channel->reliable || channel->early_count)) {
+		pool->peers->context->stats.rx_incomplete += !channel->reliable;
 		rx_channel_drop_reliable(pool, channel);
 		peer_renew_session(pool->peers, channel->peer);
 	}
