@@ -15,6 +15,7 @@
 
 #define DRILLS_MAX 64
 #define RATE 2000 /* enough to fill the queue within a stall, and within reach of any device */
+#define SLEEPY_RATE 250 /* a sender that has no time to sleep has no wake-up to lose */
 #define MESSAGES_ON_A_BAD_FABRIC 400
 #define MESSAGES_AFTER_RECOVERY 100
 #define CHECK_PERIOD (25 * MILLISECOND)
@@ -66,6 +67,11 @@ static bool run_drill(struct link *link, const struct drill *drill, const struct
 
 	if (drill->failover && !options->rails)
 		choose_rails(&session.options, rails, sizeof(rails));
+	if (!options->rate)
+		session.options.rate =
+			!drill->failover && drill->kind->cause == UDG_CAUSE_LOST_WAKEUP
+				? SLEEPY_RATE
+				: RATE;
 	session.options.reliable |= drill->failover != NULL;
 	session.options.fault = drill->failover ? "" : drill->spec;
 	session.options.cues = drill->failover ? drill->failover->cues : NULL;
@@ -181,7 +187,6 @@ int drill_command(const struct options *options)
 	}
 	traffic.command = COMMAND_BW;
 	traffic.events = true; /* a busy poller has no wake-ups to lose */
-	traffic.rate = options->rate ? options->rate : RATE;
 	traffic.log = options->log ? options->log : "off"; /* the table says it all */
 
 	json_t *reports = json_array();
