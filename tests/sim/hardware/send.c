@@ -103,7 +103,9 @@ static void complete(struct qp *qp, uint64_t end, enum tx_status status)
 
 	CONTRACT(qp->nic, sq->cqes_written - sq->cqes_polled < cq_depth(qp), "the CQ overran");
 	sq->cqes[sq->cqes_written++ % cq_depth(qp)] = (struct send_cqe){
-		.completion = { request_at(qp, end - 1)->id, status, (uint32_t)random_bits(), 0 },
+		.completion = { .id = request_at(qp, end - 1)->id,
+				.status = status,
+				.detail = (uint32_t)random_bits() },
 		.retires = end,
 	};
 	sq->reported = end;
