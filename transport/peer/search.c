@@ -343,7 +343,11 @@ void search_persist(struct peers *peers, struct peer *peer, uint32_t waited_ms)
 	uint32_t since_ms;
 
 	if (!search) {
-		if (waited_ms >= pause_ms || !peer->paths || peer->is_group)
+		/* A stranger that does not answer has most often just left, so there is no hurry.
+		 */
+		const uint32_t first_ms = peer->named ? pause_ms : asking_quiet_ms(peers);
+
+		if (waited_ms >= first_ms || !peer->paths || peer->is_group)
 			search_start(peers, peer, SEARCH_FROM_HOST);
 		return;
 	}
