@@ -117,15 +117,10 @@ void peer_move_paths(struct peers *peers, struct peer *from, struct peer *to)
 
 /* ---- Their health ----------------------------------------------------------------------- */
 
-static bool could_carry(const struct peers *peers, const struct peer *peer, const struct path *path)
-{
-	return path->was_proven && admission_allows(peers, peer, path);
-}
-
 bool peer_has_standby(const struct peers *peers, const struct peer *peer)
 {
 	peer_for_each_path(path, peer)
-		if (path != peer->path && could_carry(peers, peer, path))
+		if (path != peer->path && path_could_carry(peers, peer, path))
 			return true;
 	return false;
 }
@@ -133,7 +128,7 @@ bool peer_has_standby(const struct peers *peers, const struct peer *peer)
 void peer_path_failed(struct peers *peers, struct peer *peer, struct path *path,
 		      enum path_state state)
 {
-	if (path->state == PATH_UP && could_carry(peers, peer, path)) {
+	if (path->state == PATH_UP && path_could_carry(peers, peer, path)) {
 		failover_note_failure(&path->record, peers_now_ms(peers));
 		peers->context->stats.path_failures++;
 	}
@@ -141,7 +136,7 @@ void peer_path_failed(struct peers *peers, struct peer *peer, struct path *path,
 	peer_choose_path(peers, peer);
 	/* A peer that has no other path gets PEER_SILENT instead. */
 	if (state != PATH_DOWN || path->was_reported_down || path == peer->path || !peer->mtu ||
-	    peer->path->state != PATH_UP || !could_carry(peers, peer, path))
+	    peer->path->state != PATH_UP || !path_could_carry(peers, peer, path))
 		return;
 	path->was_reported_down = true;
 	path_post_event(peers, peer, path, UDG_EVENT_PATH_DOWN, UDG_LOG_WARN,
@@ -152,7 +147,7 @@ void peer_try_another_path(struct peers *peers, struct peer *peer)
 {
 	peer_for_each_path(path, peer)
 		if (path != peer->path && path->state == PATH_UP && !path->misses &&
-		    could_carry(peers, peer, path) && rail_is_working(path->rail)) {
+		    path_could_carry(peers, peer, path) && rail_is_working(path->rail)) {
 			peer_path_failed(peers, peer, peer->path, PATH_SUSPECT);
 			return;
 		}
@@ -180,7 +175,7 @@ void peer_path_proven(struct peers *peers, struct peer *peer, struct path *path)
 static enum path_fitness fitness_of(const struct peers *peers, const struct peer *peer,
 				    const struct path *path)
 {
-	if (!could_carry(peers, peer, path))
+	if (!path_could_carry(peers, peer, path))
 		return FITNESS_NONE;
 	if (!path->ah || !rail_is_working(path->rail))
 		return FITNESS_UNREADY;

@@ -2,6 +2,7 @@
 #ifndef UDGRAM_PEER_PATHS_H
 #define UDGRAM_PEER_PATHS_H
 
+#include "transport/peer/admission.h"
 #include "transport/peer/peers.h"
 
 #define PEER_PATHS_MAX 96u /* every pair of rails of one kind, and what a name gives */
@@ -33,6 +34,12 @@ void peer_remove_paths(struct peers *peers, struct peer *peer);
 
 /* Gives `to` each path of `from` that it does not have. */
 void peer_move_paths(struct peers *peers, struct peer *from, struct peer *to);
+
+static inline bool path_could_carry(const struct peers *peers, const struct peer *peer,
+				    const struct path *path)
+{
+	return path->was_proven && admission_allows(peers, peer, path);
+}
 
 /* Whether it has a path, other than the one in use, that has been proven and could be used. */
 bool peer_has_standby(const struct peers *peers, const struct peer *peer);

@@ -36,7 +36,7 @@ static void ask_again(struct peers *peers, struct peer *peer, struct path *path,
 	uint32_t elapsed_ms = round->elapsed_ms;
 
 	/* Once it has had a working path, one that never worked says nothing about it. */
-	if ((path->was_proven && admission_allows(peers, peer, path)) || !peer->path) {
+	if (path_could_carry(peers, peer, path) || !peer->path) {
 		round->has_asked |= fate == GREETING_LEFT;
 		round->is_blocked |= fate == GREETING_BLOCKED;
 	}
@@ -84,8 +84,8 @@ static void compare_with_standbys(struct peers *peers, struct peer *peer, bool w
 	bool another_answered = false;
 
 	peer_for_each_path(other, peer) {
-		if (other == path || other->state == PATH_DOWN || !other->was_proven ||
-		    !admission_allows(peers, peer, other))
+		if (other == path || other->state == PATH_DOWN ||
+		    !path_could_carry(peers, peer, other))
 			continue;
 		another_answered |= other->has_answered;
 		asking_repeat(peers, peer, other);
