@@ -5,7 +5,8 @@ add_executable(reach_node node.c)
 target_link_libraries(reach_node PRIVATE udgram)
 target_compile_definitions(reach_node PRIVATE _GNU_SOURCE)
 
-set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.py $<TARGET_FILE:reach_node>)
+set(run ${PROJECT_SOURCE_DIR}/tests/support/run.py ${CMAKE_CURRENT_SOURCE_DIR}
+  REACH_NODE $<TARGET_FILE:reach_node>)
 foreach(part IN ITEMS addresses path_mtu)
   add_test(NAME reach_${part} COMMAND ${run} test_${part})
   set_tests_properties(reach_${part} PROPERTIES LABELS netns SKIP_RETURN_CODE 77 TIMEOUT 300)

@@ -8,7 +8,8 @@ udgram_suite(udperf_unit command_line.c test_limits.c
   test_values.c test_options.c test_accounting.c test_histogram.c test_control.c test_verdict.c)
 target_link_libraries(udperf_unit PRIVATE udperf_parts udgram_internal)
 
-set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.py $<TARGET_FILE:udperf>)
+set(run ${PROJECT_SOURCE_DIR}/tests/support/run.py ${CMAKE_CURRENT_SOURCE_DIR}
+  UDPERF $<TARGET_FILE:udperf>)
 foreach(part IN ITEMS traffic formats manners server drill manual netns settings)
   add_test(NAME udperf_${part} COMMAND ${run} test_${part})
   set_tests_properties(udperf_${part} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
